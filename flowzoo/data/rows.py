@@ -1,0 +1,54 @@
+"""Splitting lines of text into rows of cells, with their line numbers."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from flowzoo.errors import FlowzooError
+
+
+class Row(NamedTuple):
+    line: int  # where it starts, from 1
+    last_line: int
+    cells: list[str]
+
+
+def split(
+    lines: Iterable[str], separator: str, skip: int, *, strict: bool = False
+) -> Iterator[Row]:
+    """The rows that hold something. `lines` are those after the first `skip` of the file."""
+    current = ""
+
+    def trimmed() -> Iterator[str]:
+        nonlocal current
+        for current in lines:
+            if separator == " ":
+                yield current.replace("\t", " ").strip() + "\n"
+            else:
+                yield current
+
+    reader = csv.reader(trimmed(), delimiter=separator, skipinitialspace=True, strict=strict)
+    start = skip + 1
+    try:
+        for cells in reader:
+            # A lone pair of quotes is how a table of one column spells an empty cell.
+            if any(map(str.strip, cells)) or current.strip() == '""':
+                yield Row(start, skip + reader.line_num, cells)
+            start = skip + reader.line_num + 1
+    except csv.Error as error:
+        raise FlowzooError(
+            f"line {start} has a quote that does not close at the end of its cell, or a cell "
+            f"that is too long ({error}). Write a quote inside a quoted cell twice."
+        ) from error
+
+
+def fits(cells: list[str], width: int) -> bool:
+    """Whether a row has `width` cells, trailing separators aside."""
+    return len(cells) >= width and not any(map(str.strip, cells[width:]))
+
+
+def ragged(row: Row, width: int) -> FlowzooError:
+    return FlowzooError(
+        f"line {row.line} has {len(row.cells)} cell(s) where the table has {width}. Correct or "
+        "remove it, or set data.separator, data.decimal or data.skip if the file was misread."
+    )
