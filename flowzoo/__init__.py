@@ -1,0 +1,47 @@
+"""A plugin-based model zoo of normalizing flows.
+
+Public names are imported when first used, so that `import flowzoo` does not import torch.
+"""
+
+from importlib import import_module
+from typing import TYPE_CHECKING, Any
+
+_HOMES = {
+    "api": ["build", "fit", "load"],
+    "data.dataset": ["Dataset", "Splits"],
+    "errors": ["FlowzooError"],
+    "flow.autoregressive": ["Autoregressive"],
+    "flow.contracts": ["ALL", "Conditioner", "Layer", "Map", "MaskedConditioner", "Prior", "Shape"],
+    "flow.coupling": ["Coupling"],
+    "flow.flow": ["Flow"],
+    "flow.quadrature": ["Integrand", "Pieces", "Quadrature"],
+    "flow.roots": ["find_root"],
+    "registry": ["Component", "Count", "Fraction", "Positive", "Range", "hookimpl", "register"],
+    "training.datamodules": ["ImageDataModule", "TableDataModule"],
+    "training.module": ["FlowModule"],
+}
+_HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
+
+if TYPE_CHECKING:
+    from flowzoo.api import build, fit, load
+    from flowzoo.data.dataset import Dataset, Splits
+    from flowzoo.errors import FlowzooError
+    from flowzoo.flow.autoregressive import Autoregressive
+    from flowzoo.flow.contracts import ALL, Conditioner, Layer, Map, MaskedConditioner, Prior, Shape
+    from flowzoo.flow.coupling import Coupling
+    from flowzoo.flow.flow import Flow
+    from flowzoo.flow.quadrature import Integrand, Pieces, Quadrature
+    from flowzoo.flow.roots import find_root
+    from flowzoo.registry import Component, Count, Fraction, Positive, Range, hookimpl, register
+    from flowzoo.training.datamodules import ImageDataModule, TableDataModule
+    from flowzoo.training.module import FlowModule
+else:
+    __all__ = sorted(_HOME_OF)
+
+    def __getattr__(name: str) -> Any:
+        if name not in _HOME_OF:
+            raise AttributeError(f"module 'flowzoo' has no attribute '{name}'")
+        return getattr(import_module(f"flowzoo.{_HOME_OF[name]}"), name)
+
+    def __dir__() -> list[str]:
+        return __all__

@@ -1,0 +1,32 @@
+# The unconstrained flow in its practical form, and the default for tables.
+model:
+  depth: 3
+  width: 128
+  prior: normal
+  quadrature: exact
+  nodes: 50
+  pieces: 4         # of the integrand, on each side of zero
+  blocks: 1
+  dropout: 0.0
+  scaling: robust
+  layers:
+    - asinh
+    - cholesky
+    - repeat: ${model.depth}
+      layers:
+        - name: autoregressive
+          flip: false
+          map:
+            name: integrated-knots
+            pieces: ${model.pieces}
+            quadrature: ${model.quadrature}
+            nodes: ${model.nodes}
+          conditioner:
+            name: masked-mlp
+            width: ${model.width}
+            blocks: ${model.blocks}
+            dropout: ${model.dropout}
+optim:
+  name: muon
+  lr: 3.0e-3
+  muon_lr: 1.0e-2

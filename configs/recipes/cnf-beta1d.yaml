@@ -1,0 +1,4 @@
+# The constrained flow on a mixture of betas.
+data:
+  dataset: beta1d
+model: cnf

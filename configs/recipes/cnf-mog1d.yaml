@@ -1,0 +1,4 @@
+# The constrained flow on three Gaussians on a line.
+data:
+  dataset: mog1d
+model: cnf

@@ -1,0 +1,4 @@
+# The unconstrained flow on a 5 x 5 grid of Gaussians.
+data:
+  dataset: grid
+model: unf

@@ -1,0 +1,4 @@
+# The unconstrained flow on four Gaussians in five dimensions.
+data:
+  dataset: mog5d
+model: unf

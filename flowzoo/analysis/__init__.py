@@ -1,0 +1,1 @@
+"""Figures, diagnostics and pictures of a flow."""

@@ -1,0 +1,112 @@
+"""`fit`, `build` and `load`."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from flowzoo.data import runfolder
+from flowzoo.errors import FlowzooError
+from flowzoo.flow.assembly import assemble
+from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, default_names
+from flowzoo.flow.flow import Flow
+from flowzoo.flow.modelfile import read_model
+
+if TYPE_CHECKING:
+    from flowzoo.config.settings import RunConfig
+
+PathLike = str | os.PathLike[str]
+
+
+def fit(
+    data: Any,
+    model: str | None = None,
+    *,
+    val: Any = None,
+    drop: str | Sequence[str] = (),
+    seed: int | None = None,
+    out: PathLike | None = None,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> Flow:
+    """Train a flow, and return it in eval mode with the weights of its best validation.
+
+    Args:
+        data: a DataFrame, array or tensor; the path of a data file, a folder of images or a YAML
+            recipe; or the name of a recipe or a data set.
+        model: its name. The default is the recipe's, else `unf` for tables and `nice` for images.
+        val: validation data or their path. The default is a tenth of `data`.
+        drop: columns to leave out.
+        seed: of the split, the weights and the batches. The default is the recipe's, else 0.
+        out: the run folder. Without it nothing is written.
+        overrides: config keys and their values, such as `{"model.width": 64}`.
+        progress: whether to show a progress bar on standard error.
+    """
+    from flowzoo.data.sources import load_splits
+    from flowzoo.training.run import train
+
+    changes = dict(overrides or {})
+    if seed is not None:
+        changes["seed"] = seed
+    if len(drop):
+        changes["data.drop"] = [drop] if isinstance(drop, str) else [str(name) for name in drop]
+    if _is_path(val):
+        changes["data.val"], val = val, None
+    config = configure(data, model, changes)
+    read = partial(load_splits, config.data, config.seed, None if _is_path(data) else data, val)
+    return train(config, read, None if out is None else Path(out), progress).flow
+
+
+def _is_path(data: Any) -> bool:
+    return isinstance(data, str | os.PathLike)
+
+
+def configure(data: Any, model: str | None, overrides: Mapping[str, Any]) -> "RunConfig":
+    """The checked config for a source's name or path, or for data in memory."""
+    from flowzoo.config.recipes import compose, recipe_for
+    from flowzoo.data.sources import are_images
+
+    if _is_path(data):
+        return compose(recipe_for(data), model, overrides, are_images)
+    return compose({}, model, overrides, partial(are_images, data=data))
+
+
+def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any) -> Flow:
+    """An untrained flow in eval mode, with weights from torch's global generator.
+
+    Args:
+        model: its name, or the path of a model's YAML file.
+        shape: the number of columns, or an image's (channels, height, width).
+        context: how many values condition each row.
+        knobs: keys of the config's `model` section, such as `width=64`.
+    """
+    from flowzoo.config.recipes import compose
+
+    sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
+    whole = all(hasattr(size, "__index__") for size in (*sizes, context))
+    if len(sizes) not in (1, 3) or not whole or min(sizes) < 1 or context < 0:
+        raise FlowzooError(
+            "The shape is a number of columns or (channels, height, width), and the context a "
+            f"number of values, not {shape} and {context}."
+        )
+    sizes, images = tuple(map(int, sizes)), len(sizes) == 3
+    config = compose({}, model, {"model": knobs}, lambda _: images)
+    codec: Codec
+    if images:
+        codec = ImageCodec(sizes, int(context))
+    else:
+        codec = TableCodec(default_names(sizes[0]), int(context), config.model["scaling"])
+    return assemble(config.architecture, codec)
+
+
+def load(model: PathLike) -> Flow:
+    """The flow in a model file or a run folder, on the CPU and in eval mode."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        path /= runfolder.MODEL
+        if not path.exists():
+            raise FlowzooError(f"{model} holds no {runfolder.MODEL}, so it is not a finished run.")
+    if not path.exists():
+        raise FlowzooError(f"There is no model file or run folder {model}. Check the path.")
+    return read_model(path)

@@ -1,0 +1,33 @@
+"""The `flowzoo` command. Each command imports torch only once it runs, so `--help` is quick."""
+
+import sys
+import warnings
+
+import typer
+
+from flowzoo.cli import evaluate, fit, plugins, sample, score
+from flowzoo.cli.shared import say
+from flowzoo.errors import FlowzooError
+
+app = typer.Typer(
+    help="Train, evaluate and sample normalizing flows.",
+    no_args_is_help=True,
+    add_completion=False,
+    rich_markup_mode=None,
+    pretty_exceptions_enable=False,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("fit")(fit.fit)
+app.command("eval")(evaluate.evaluate)
+app.command("score")(score.score)
+app.command("sample")(sample.sample)
+app.command("plugins")(plugins.plugins)
+
+
+def main() -> None:
+    warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
+    try:
+        app(prog_name="flowzoo")
+    except FlowzooError as error:
+        say(f"Error: {error}")
+        sys.exit(2)

@@ -1,0 +1,50 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowzoo.cli.shared import Json, Model, reading, source_and_overrides
+from flowzoo.errors import FlowzooError
+
+
+def evaluate(
+    model: Model,
+    words: Annotated[
+        list[str] | None,
+        typer.Argument(
+            metavar="[DATA] [KEY=VALUE]...",
+            help="A data file, a folder of images or a data set's name. Default: the run's test "
+            "data, or else its validation data. Then overrides, such as data.root=DIR.",
+        ),
+    ] = None,
+    as_json: Json = False,
+) -> None:
+    """Print the mean log-likelihood and its standard error."""
+    from flowzoo.analysis import evaluation
+    from flowzoo.api import load
+    from flowzoo.config.yamlio import read_yaml
+    from flowzoo.data import runfolder
+    from flowzoo.data.sources import load_splits, read_for, true_density
+    from flowzoo.registry import entries
+
+    data, overrides = source_and_overrides(words)
+    flow, truth = load(model), None
+    if data is not None and (
+        Path(data).exists() or all(e.name != data for e in entries("dataset"))
+    ):
+        title, rows = data, read_for(flow.codec, data, reading(overrides))
+    else:
+        config = Path(model, runfolder.CONFIG)
+        recipe = read_yaml(config) if data is None and config.is_file() else {}
+        settings = reading(({"data.dataset": data} if data else {}) | overrides, recipe)
+        if settings.dataset is None and settings.path is None:
+            raise FlowzooError(f"{model} names no data. Give some: flowzoo eval MODEL DATA.")
+        splits = load_splits(settings, recipe.get("seed", 0))
+        assert splits.val is not None
+        title, rows = ("Validation", splits.val) if splits.test is None else ("Test", splits.test)
+        truth = true_density(settings)
+    result = evaluation.evaluate(flow, rows, truth)
+    if as_json:
+        print(runfolder.as_json(result))
+    else:
+        print(f"{title}: " + "\n".join(evaluation.describe(result)))

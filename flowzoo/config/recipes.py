@@ -1,0 +1,191 @@
+"""One checked config from a model's YAML, a recipe and overrides, each over the one before."""
+
+from collections.abc import Callable, Mapping
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from flowzoo.config.overrides import MODEL_KEYS, dotted, merged, override
+from flowzoo.config.settings import (
+    SECTIONS,
+    DataSettings,
+    OptimSettings,
+    RunConfig,
+    WandbSettings,
+    checked,
+)
+from flowzoo.config.yamlio import literal, read_yaml, resolve
+from flowzoo.errors import FlowzooError, unknown
+from flowzoo.flow.assembly import MAX_LAYERS, check_architecture
+from flowzoo.registry import complete, entries, find
+
+EXAMPLE = "example"
+DEFAULT_MODELS = {False: "unf", True: "nice"}  # by whether the data are images
+FILE_KEYS = ("path", "val", "test", "root")
+
+
+def is_yaml(name: str | Path) -> bool:
+    return Path(name).suffix.lower() in (".yaml", ".yml")
+
+
+def recipe_for(source: str | Path) -> dict[str, Any]:
+    """The recipe that a recipe's name, a data set's name, a YAML file or a data file stands for."""
+    path, name = Path(source).expanduser(), str(source)
+    recipes, datasets = ([entry.name for entry in entries(kind)] for kind in ("recipe", "dataset"))
+    if isinstance(source, str) and not path.is_file():
+        if name in recipes:
+            return read_yaml(find("recipe", name).value)
+        if name in datasets and not path.exists():
+            return {"data": {"dataset": name}}
+    if not path.exists():
+        if path.suffix or len(path.parts) > 1:
+            raise FlowzooError(f"There is no file {source}. Check the path.")
+        raise unknown("recipe, data set or file", name, recipes + datasets)
+    if not is_yaml(path):
+        return {"data": {"path": literal(str(path))}}
+    return anchored(read_yaml(path), path.parent)
+
+
+def anchored(recipe: dict[str, Any], folder: Path) -> dict[str, Any]:
+    """The recipe with those of its paths that lie beside its file made to point there."""
+    data = recipe.get("data")
+    for key in FILE_KEYS if isinstance(data, dict) else ():
+        if isinstance(data, dict) and isinstance(data.get(key), str):
+            beside = folder / data[key]
+            data[key] = literal(str(beside)) if beside.exists() else data[key]
+    return recipe
+
+
+def compose(
+    recipe: Mapping[str, Any],
+    model: str | None,
+    overrides: Mapping[str, Any],
+    holds_images: Callable[[DataSettings], bool],
+) -> RunConfig:
+    recipe, overrides = _sections(recipe), dotted(overrides)
+    named = [model, overrides.pop("model", None), overrides.pop("model.name", None)]
+    model = next((str(name) for name in named if name is not None), None)
+    if model is not None and model != recipe["model"].get("name"):
+        recipe |= {"model": {}, "optim": {}}  # they were chosen for another model
+    images = holds_images(data_settings(recipe, overrides))
+    name = model or recipe["model"].get("name")
+    if name is None and "layers" not in recipe["model"]:
+        name = DEFAULT_MODELS[images]
+    tree = _over_model(recipe, name, images)
+    _apply(tree, overrides)
+    return _checked(resolve(tree))
+
+
+def data_settings(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> DataSettings:
+    """The `data` section alone, which decides what the model's YAML contributes."""
+    tree = {"data": merged({}, recipe.get("data") or {}), "seed": recipe.get("seed", 0)}
+    _apply(tree, {key: value for key, value in overrides.items() if key.startswith("data.")})
+    return _data(resolve(tree)["data"])
+
+
+def _apply(tree: dict[str, Any], overrides: Mapping[str, Any]) -> None:
+    for key, value in overrides.items():
+        for source, other in (("path", "dataset"), ("dataset", "path")):
+            if key == f"data.{source}" and value is not None:
+                tree["data"][other] = None
+        override(tree, key, value)
+
+
+def _sections(recipe: Mapping[str, Any]) -> dict[str, Any]:
+    tree = {key: value for key, value in recipe.items() if value is not None}
+    if isinstance(tree.get("model"), str):
+        tree["model"] = {"name": tree["model"]}
+    for key in tree:
+        if key not in SECTIONS:
+            raise unknown("config section", key, SECTIONS)
+    for key in ("data", "model", "optim", "trainer", "wandb"):
+        if not isinstance(tree.setdefault(key, {}), dict):
+            raise FlowzooError(f"'{key}' must hold keys and values, not {tree[key]!r}.")
+    return tree
+
+
+def _over_model(recipe: dict[str, Any], name: str | None, images: bool) -> dict[str, Any]:
+    defaults = {
+        "data": asdict(DataSettings()),
+        "model": {"name": "custom", "prior": "normal", "scaling": "standard"},
+        "optim": asdict(OptimSettings()),
+        "trainer": {"max_epochs": "auto"},
+    }
+    own_layers = "layers" in recipe["model"]
+    if name is None or (own_layers and all(entry.name != name for entry in entries("model"))):
+        return merged(defaults, recipe)
+    base = read_yaml(Path(name) if is_yaml(name) else find("model", name).value)
+    for_images = base.pop("images", {})
+    tree = merged(defaults, _sections(base))
+    tree = merged(tree, _sections(for_images)) if images else tree
+    template = tree["model"].get("layers")
+    for key in () if own_layers else recipe["model"]:
+        if key not in (*tree["model"], *MODEL_KEYS):
+            raise unknown("key", f"model.{key}", [f"model.{knob}" for knob in tree["model"]])
+    tree = merged(tree, recipe)
+    tree["model"]["name"] = Path(name).stem if is_yaml(name) else name
+    if own_layers:
+        # A run's config.yaml spells its layers out. While they are still what the model's YAML
+        # gives, go back to that, so that the knobs keep working.
+        templated = merged(tree, {"model": {"layers": template}})
+        if resolve(templated)["model"] == resolve(tree)["model"]:
+            return templated
+    return tree
+
+
+def _data(section: Any) -> DataSettings:
+    data = checked(DataSettings, section, "data")
+    if data.dataset is not None and data.path is not None:
+        raise FlowzooError("Set data.path or data.dataset, not both.")
+    if data.infer:
+        raise FlowzooError("Every column is modelled as continuous, so data.infer must be false.")
+    if data.dataset is not None:
+        data.dataset = complete("dataset", data.dataset)
+    for key in FILE_KEYS:
+        if (path := getattr(data, key)) is not None:
+            setattr(data, key, str(Path(path).expanduser().absolute()))
+    return data
+
+
+def _checked(tree: dict[str, Any]) -> RunConfig:
+    wandb = tree.setdefault("wandb", {})
+    if isinstance(wandb, dict) and wandb.get("mode") in (False, "off", "false"):
+        wandb["mode"] = "disabled"  # YAML reads `off` as False
+    config = checked(RunConfig, tree, "config")
+    config.data = _data(tree["data"])
+    config.optim = checked(OptimSettings, tree["optim"], "optim")
+    config.wandb = checked(WandbSettings, wandb, "wandb")
+    model = config.model
+    if model["scaling"] not in ("standard", "robust"):
+        raise unknown("model.scaling", model["scaling"], ["standard", "robust"])
+    layers = _unrolled(model.get("layers"))
+    config.architecture = check_architecture({**model, "layers": layers})
+    return config
+
+
+def _unrolled(layers: Any) -> list[Any]:
+    """Spell out each `{repeat: N, layers: [...]}`. Every second round negates each `flip`."""
+    if not isinstance(layers, list):
+        raise FlowzooError(f"model.layers must be a list of layers, not {layers!r}.")
+    flat = []
+    for item in layers:
+        if not (isinstance(item, dict) and "repeat" in item):
+            flat.append(item)
+            continue
+        rounds, inner = item["repeat"], _unrolled(item.get("layers"))
+        if set(item) != {"repeat", "layers"}:
+            raise FlowzooError(f"A repeat has the keys 'repeat' and 'layers', not {list(item)}.")
+        if type(rounds) is not int or not 0 <= rounds * max(len(inner), 1) <= MAX_LAYERS:
+            raise FlowzooError(
+                f"A depth must be a whole number that gives 0 to {MAX_LAYERS} layers, "
+                f"not {rounds!r}."
+            )
+        flipped = [
+            layer | {"flip": not layer["flip"]}
+            if isinstance(layer, dict) and "flip" in layer
+            else layer
+            for layer in inner
+        ]
+        for round_ in range(rounds):
+            flat += flipped if round_ % 2 else inner
+    return flat

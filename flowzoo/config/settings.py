@@ -1,0 +1,93 @@
+"""Every setting of a run outside its model, with its type and its default."""
+
+from dataclasses import asdict, dataclass, field, fields
+from typing import Annotated, Any, Literal, TypeVar
+
+from flowzoo.errors import FlowzooError, unknown
+from flowzoo.registry import Count, Fraction, Positive, Range, check_options
+from flowzoo.registry.options import parameters
+
+Seed = Annotated[int, Range(0, 2**32 - 1)]
+Diagnostic = Literal["weight_distance", "pseudo_gap", "linear_gap"]
+
+
+@dataclass
+class DataSettings:
+    dataset: Any = None
+    path: str | None = None
+    val: str | None = None
+    test: str | None = None
+    root: str = "~/.cache/flowzoo/data"
+    val_fraction: Annotated[float, Range(1e-6, 0.9)] = 0.1
+    batch_size: Count | Literal["auto"] = "auto"
+    drop: list[str] = field(default_factory=list)
+    infer: bool = False
+    resize: Count | list[Count] | None = None
+    mirror: bool = False
+    encoding: str = "utf-8"
+    separator: str | None = None
+    decimal: str | None = None
+    header: bool | None = None
+    skip: Annotated[int, Range(0)] | None = None
+
+
+@dataclass
+class OptimSettings:
+    name: Literal["muon", "adam", "sgd"] = "adam"
+    lr: Positive = 1e-3
+    muon_lr: Positive = 1e-2
+    momentum: Fraction = 0.0
+    weight_decay: Annotated[float, Range(0)] = 0.0
+    schedule: Literal["one-cycle", "constant"] = "one-cycle"
+    warmup: Fraction = 0.1
+    bfloat16: bool | Literal["auto"] = False
+
+
+@dataclass
+class WandbSettings:
+    mode: Literal["offline", "online", "disabled"] | None = None
+    project: str = "flowzoo"
+    entity: str | None = None
+    group: str | None = None
+    name: str | None = None
+
+
+@dataclass
+class RunConfig:
+    """A resolved, checked config. `architecture` follows from `model`."""
+
+    seed: Seed = 0
+    data: DataSettings = field(default_factory=DataSettings)
+    model: dict[str, Any] = field(default_factory=dict)
+    optim: OptimSettings = field(default_factory=OptimSettings)
+    trainer: dict[str, Any] = field(default_factory=dict)
+    wandb: WandbSettings = field(default_factory=WandbSettings)
+    metrics: list[Diagnostic] = field(default_factory=list)
+    architecture: dict[str, Any] = field(default_factory=dict, init=False)
+
+    def tree(self) -> dict[str, Any]:
+        return {key: value for key, value in asdict(self).items() if key != "architecture"}
+
+
+SECTIONS = [item.name for item in fields(RunConfig) if item.init]
+
+# Settings that hold text, which YAML must not turn into a number, a truth value or a list.
+TEXT = {
+    *(f"data.{key}" for key in ("path", "val", "test", "root", "encoding", "separator", "decimal")),
+    *(f"wandb.{key}" for key in ("mode", "project", "entity", "group", "name")),
+}
+
+T = TypeVar("T")
+
+
+def checked(kind: type[T], given: Any, section: str) -> T:
+    """The settings of one section, from a mapping."""
+    if not isinstance(given, dict):
+        raise FlowzooError(f"'{section}' must hold keys and values, not {given!r}.")
+    wanted = parameters(kind, 0)
+    for key in given:
+        if key not in wanted:
+            prefix = "" if kind is RunConfig else f"{section}."
+            raise unknown("key", f"{prefix}{key}", [prefix + name for name in wanted])
+    check_options(wanted, given, section)
+    return kind(**given)

@@ -1,0 +1,70 @@
+"""YAML text to plain trees and back, and `${...}` interpolation, all through OmegaConf."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from omegaconf import OmegaConf
+from omegaconf.errors import OmegaConfBaseException
+
+from flowzoo.errors import FlowzooError
+
+MAX_BYTES = 1 << 20
+_FAULTS = (yaml.YAMLError, OmegaConfBaseException, RecursionError)
+
+OmegaConf.register_resolver("flowzoo.differ", lambda a, b: list(a) != list(b), replace=True)
+OmegaConf.register_resolver("flowzoo.divide", lambda a, b: a / b, replace=True)
+
+
+def _cause(error: BaseException) -> str:
+    if isinstance(error, yaml.MarkedYAMLError) and error.problem_mark:
+        return f"line {error.problem_mark.line + 1}: {error.problem}"
+    if isinstance(error, RecursionError):
+        return "it is nested too deeply"
+    return str(error).partition("\n")[0]
+
+
+def read_yaml(path: Path) -> dict[str, Any]:
+    """The mapping in a file, with its interpolations still as text."""
+    try:
+        if path.stat().st_size > MAX_BYTES:
+            raise FlowzooError(f"{path} is larger than 1 MiB, which no config is.")
+        tree = OmegaConf.to_container(OmegaConf.create(path.read_text(encoding="utf-8-sig")))
+    except OSError as error:
+        raise FlowzooError(f"Cannot read {path}: {error.strerror}.") from error
+    except UnicodeError as error:
+        raise FlowzooError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
+    except (*_FAULTS, AssertionError) as error:
+        raise FlowzooError(f"{path} is not a valid YAML config: {_cause(error)}.") from error
+    if not isinstance(tree, dict) or not tree:
+        raise FlowzooError(f"{path} must hold keys and values, such as 'model: unf'.")
+    return {str(key): value for key, value in tree.items()}
+
+
+def parse_value(key: str, text: str) -> Any:
+    try:
+        return OmegaConf.to_container(OmegaConf.from_dotlist([f"v={text}"]))["v"]  # type: ignore[index,call-overload]
+    except _FAULTS as error:
+        raise FlowzooError(f"Cannot read the value of {key}={text}: {_cause(error)}.") from error
+
+
+def resolve(tree: dict[str, Any]) -> dict[str, Any]:
+    try:
+        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)  # type: ignore[return-value]
+    except _FAULTS as error:
+        where = getattr(error, "full_key", None) or "the config"
+        raise FlowzooError(f"Cannot resolve {where}: {_cause(error)}.") from error
+
+
+def literal(value: Any) -> Any:
+    """`value` with every `${` escaped, so that resolving gives it back unchanged."""
+    if isinstance(value, dict):
+        return {key: literal(item) for key, item in value.items()}
+    if isinstance(value, list):
+        return [literal(item) for item in value]
+    return re.sub(r"(\\*)\$\{", r"\1\1\\${", value) if isinstance(value, str) else value
+
+
+def to_yaml(tree: dict[str, Any]) -> str:
+    return OmegaConf.to_yaml(OmegaConf.create(literal(tree)))

@@ -1,0 +1,1 @@
+"""The contracts, the structures built on them, `Flow` and its file."""

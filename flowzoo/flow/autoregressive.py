@@ -1,0 +1,59 @@
+"""The autoregressive structure, over any map and any masked conditioner."""
+
+import torch
+from torch import Tensor
+
+from flowzoo.errors import FlowzooError
+from flowzoo.flow.contracts import MaskedConditioner, Shape
+from flowzoo.flow.structure import Conditioned, MakeConditioner, MakeMap
+
+
+class Autoregressive(Conditioned):
+    """yᵢ = map(xᵢ; conditioner(x₁, …, xᵢ₋₁)). `flip` takes the coordinates last to first."""
+
+    conditioner: MaskedConditioner
+
+    def __init__(
+        self,
+        shape: Shape,
+        context: int = 0,
+        *,
+        map: MakeMap,
+        conditioner: MakeConditioner,
+        flip: bool = False,
+    ) -> None:
+        super().__init__(shape, context)
+        self.flip = flip
+        self.assemble((self.features,), (self.features,), context, map, conditioner)
+        if not isinstance(self.conditioner, MaskedConditioner):
+            raise FlowzooError(
+                "An autoregressive layer needs a masked conditioner, such as 'masked-mlp'."
+            )
+        self.codomain = self.map.codomain
+
+    def _ordered(self, x: Tensor) -> Tensor:
+        return x.flatten(1).flip(1) if self.flip else x.flatten(1)
+
+    def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
+        x = self._ordered(x)
+        return x, x
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        ordered = self._ordered(x)
+        y, log_slope = self.map(ordered, self.conditioner.flat(ordered, context))
+        return self._ordered(y).reshape(x.shape), log_slope.sum(1)
+
+    def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        ordered = self._ordered(y)
+        if torch.is_grad_enabled():
+            steps = MaskedConditioner.steps(self.conditioner, ordered, context)
+        else:
+            steps = self.conditioner.steps(ordered, context)
+        columns: list[Tensor] = []
+        log_det = y.new_zeros(len(y))
+        for i, column in enumerate(ordered.T.contiguous()):
+            params = steps.send(columns[-1]) if columns else next(steps)
+            value, log_slope = self.map.inverse(column[:, None], params, slice(i, i + 1))
+            columns.append(value)
+            log_det = log_det + log_slope[:, 0]
+        return self._ordered(torch.cat(columns, 1)).reshape(y.shape), log_det

@@ -1,0 +1,147 @@
+"""What a layer, a map, a conditioner and a prior must do."""
+
+import math
+from collections.abc import Generator
+from functools import partial
+
+import torch
+from torch import Tensor, nn
+from torch.distributions import Distribution, constraints
+
+from flowzoo.flow.roots import find_root, with_gradients
+
+Shape = tuple[int, ...]
+ALL = slice(None)
+
+
+class Part(nn.Module):
+    """The optional steps that training calls on any part of a flow."""
+
+    def initialize(self, x: Tensor, context: Tensor | None) -> None:
+        """Fit to a sample of this part's input, once, before training."""
+
+    def project(self) -> None:
+        """Put the weights back inside their constraints, after each optimizer step."""
+
+
+class Layer(Part):
+    """A bijection. A subclass writes `forward` and `inverse`; the rest has defaults.
+
+    Attributes:
+        shape: of one input row.
+        output_shape: of one output row, with as many values as `shape`.
+        codomain: the range of each output value. Outputs beyond it have no density.
+        footprint: values in the largest temporary tensor for one row, which sizes the chunks.
+        sample_rows: the most rows that `initialize` can use.
+    """
+
+    codomain: constraints.Constraint = constraints.real
+    sample_rows: float = 4096
+
+    def __init__(self, shape: Shape, context: int = 0) -> None:
+        super().__init__()
+        self.shape = self.output_shape = tuple(shape)
+        self.features = self.footprint = math.prod(shape)
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """y, (rows, *output_shape), and log |det ∂y/∂x|, (rows,)."""
+        raise NotImplementedError
+
+    def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """x, (rows, *shape), and log |det ∂x/∂y|, (rows,)."""
+        raise NotImplementedError
+
+    def finish(self, x: Tensor, context: Tensor | None) -> None:
+        """Settle whatever evaluation depends on, with a sample of the input, after training."""
+
+
+class Map(Part):
+    """An increasing function of each of `features` coordinates, on the whole line.
+
+    x and y are (rows, n) and `params` is (rows, n, self.params). `at` says which n of the
+    coordinates these are; only a map with weights of its own for each coordinate needs it.
+    """
+
+    params: int
+    codomain: constraints.Constraint = constraints.real
+    squared: tuple[str, ...] = ()
+    """Own parameters whose squares are the weights of `network`."""
+
+    def __init__(self, features: int) -> None:
+        super().__init__()
+
+    def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        """y and log ∂y/∂x, each like x."""
+        raise NotImplementedError
+
+    def inverse(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        """x and log ∂x/∂y, each like y. By default from `solve`, differentiated implicitly."""
+        with torch.no_grad():
+            x, log_slope = self.solve(y, params, at)
+        if torch.is_grad_enabled():
+            return with_gradients(partial(self.forward, params=params, at=at), x, y)
+        return x, log_slope
+
+    def solve(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        """`inverse` with gradients off. Finds the root, unless a subclass has a closed form."""
+        x = find_root(partial(self.forward, params=params, at=at), y)
+        return x, -self.forward(x, params, at)[1]
+
+    def network(self, x: Tensor, params: Tensor) -> Tensor:
+        """What a pseudo-network linearizes: the map itself, unless it models its derivative."""
+        return self.forward(x, params)[0]
+
+    def finish(self, x: Tensor, params: Tensor) -> None:
+        """As `Layer.finish`, with the conditioner's parameters for x."""
+
+
+class Conditioner(Part):
+    """A network that gives a map's parameters: (rows, *inputs) to (rows, *outputs, params)."""
+
+    bfloat16 = False
+    """Set by training: run in bfloat16 while in training mode."""
+
+    def __init__(self, inputs: Shape, outputs: Shape, params: int, context: int = 0) -> None:
+        super().__init__()
+        self.outputs, self.params = tuple(outputs), params
+        self.footprint = math.prod(outputs) * params
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        raise NotImplementedError
+
+    def flat(self, x: Tensor, context: Tensor | None) -> Tensor:
+        """The parameters as a map takes them, (rows, n, params), in the precision of x."""
+        if self.training and self.bfloat16:
+            with torch.autocast(x.device.type, torch.bfloat16):
+                return self(x, context).to(x.dtype).flatten(1, -2)
+        return self(x, context).flatten(1, -2)
+
+
+class MaskedConditioner(Conditioner):
+    """A conditioner on flat rows whose output i depends only on the inputs before i."""
+
+    def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
+        """Yield each coordinate's parameters, (rows, 1, params), and be sent its value, (rows, 1).
+
+        This takes one pass for each coordinate. A subclass may do better, and its version is
+        only used with gradients off, so it is free to write into buffers.
+        """
+        x = torch.zeros_like(like)
+        for i in range(like.shape[1]):
+            value = yield self(x, context)[:, i : i + 1]
+            x = x.slice_scatter(value, 1, i, i + 1)
+
+
+class Prior(nn.Module):
+    """The distribution of z, with event shape (features,)."""
+
+    zeros: Tensor
+    """(features,), on the flow's device and in its precision."""
+
+    def __init__(self, features: int, context: int = 0) -> None:
+        super().__init__()
+        self.register_buffer("zeros", torch.zeros(features), persistent=False)
+
+    def forward(self, context: Tensor | None = None) -> Distribution:
+        """Its batch shape is () or, if it depends on the context, (rows,)."""
+        raise NotImplementedError

@@ -1,0 +1,307 @@
+"""A flow: a codec, a list of layers and a prior."""
+
+import math
+import os
+from collections.abc import Callable, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import torch
+from torch import Tensor, nn
+from torch.distributions import constraints
+
+from flowzoo.errors import FlowzooError
+from flowzoo.flow.codecs import Codec, TableCodec, as_tensor
+from flowzoo.flow.contracts import Layer, Part, Prior
+from flowzoo.flow.distribution import FlowDistribution
+from flowzoo.flow.support import elementwise, joins, outside
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+CHUNK_VALUES = {"cpu": 1 << 21}
+CHUNK_VALUES_ELSEWHERE = 1 << 26
+
+
+class Flow(nn.Module):
+    """log p(x) = log prior(f(x)) + log |det ∂f/∂x|, with x in the user's units.
+
+    Get one from `flowzoo.fit`, `flowzoo.load` or `flowzoo.build`.
+    """
+
+    initialized: Tensor
+
+    def __init__(
+        self,
+        codec: Codec,
+        layers: Sequence[Layer],
+        prior: Prior,
+        architecture: dict[str, Any] | None = None,
+    ) -> None:
+        super().__init__()
+        self.codec, self.prior, self.architecture = codec, prior, architecture
+        self.features = math.prod(codec.shape)
+        context = torch.zeros(1, codec.context) if codec.context else None
+        self.support = elementwise(prior(context).support)
+        joined: list[Layer] = []
+        shape, codomain = codec.shape, constraints.real
+        for layer in layers:
+            joined += [*joins(shape, codomain, constraints.real), layer]
+            shape, codomain = layer.output_shape, layer.codomain
+        self.layers = nn.ModuleList(joined + joins(shape, codomain, self.support))
+        self.latent_shape = shape
+        self.register_buffer("initialized", torch.tensor(False))
+
+    # What users call.
+
+    def log_prob(self, x: Any, context: Any = None) -> Tensor:
+        """The log-density of each row of a tensor, array or DataFrame; for images a lower bound.
+
+        A row with NaN gives NaN. In eval mode, only a tensor's result carries gradients.
+        """
+        tracked = self.training or isinstance(x, Tensor) or isinstance(context, Tensor)
+        with torch.set_grad_enabled(torch.is_grad_enabled() and tracked):
+            return self._over_rows(self._log_prob, self.codec.check(x), self.codec.shape, context)
+
+    def forward(self, x: Any, context: Any = None) -> Tensor:
+        return self.log_prob(x, context)
+
+    def encode(self, x: Any, context: Any = None) -> Tensor:
+        """The flat latent z of each row. A pixel stands at the middle of its grey level."""
+        return self._over_rows(self._encode, self.codec.check(x), self.codec.shape, context)
+
+    def decode(self, z: Any, context: Any = None) -> Tensor:
+        """The rows whose latent values are z."""
+        z = as_tensor(z, "latent values")
+        if z.shape[-1:] != (self.features,):
+            raise FlowzooError(
+                f"z needs {self.features} values in each row, but has shape {tuple(z.shape)}."
+            )
+        return self._rounded(self._over_rows(self._decode, z, (self.features,), context))
+
+    @torch.no_grad()
+    def sample(
+        self, n: int | Sequence[int] = 1, context: Any = None, temperature: float = 1.0
+    ) -> Tensor:
+        """n rows, drawn with torch's global generator. `temperature` scales the latent spread.
+
+        One context serves all rows. Contexts (k, c) give n rows for each: (n, k, ...).
+        """
+        return self._rounded(self.draw(n, context, temperature))
+
+    @torch.no_grad()
+    def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
+        """n rows of a table, in float64, under the names of its columns."""
+        import pandas as pd
+
+        if not isinstance(self.codec, TableCodec):
+            raise FlowzooError("An image model has no columns. Use sample().")
+        rows = self.draw(n, context, temperature).reshape(-1, self.features)
+        return pd.DataFrame(rows.cpu().numpy(), columns=self.codec.columns)
+
+    def distribution(self, context: Any = None) -> FlowDistribution:
+        """This flow as a `torch.distributions.Distribution`."""
+        return FlowDistribution(self, self._context(context))
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write the whole model to one safetensors file."""
+        from flowzoo.flow.modelfile import write_model
+
+        write_model(self, Path(path))
+
+    @property
+    def dtype(self) -> torch.dtype:
+        return self.prior.zeros.dtype
+
+    @property
+    def device(self) -> torch.device:
+        return self.prior.zeros.device
+
+    # The tensor path, on encoded rows and an encoded context, without checks.
+
+    def transform(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        """z and log |det ∂z/∂x|."""
+        total = x.new_zeros(len(x))
+        for layer in self.layers:
+            x, log_det = layer(x, context)
+            total = total + log_det
+        return x.flatten(1), total
+
+    def untransform(self, z: Tensor, context: Tensor | None = None) -> Tensor:
+        x = z.unflatten(1, self.latent_shape)
+        for layer in reversed(self._layers):
+            x = layer.inverse(x, context)[0]
+        return x
+
+    def density(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        z, log_det = self.transform(x, context)
+        log_prob = self.prior(context).log_prob(z) + log_det
+        if self.support is constraints.real:
+            return log_prob
+        return log_prob.masked_fill(outside(self.support, z), -torch.inf)
+
+    # What training calls, on checked rows in the user's units.
+
+    def score(self, rows: Tensor, context: Tensor | None, noise: Tensor | None) -> Tensor:
+        """`log_prob` for one batch of finite rows, with the given dequantization noise."""
+        x, correction = self.codec.encode(rows, noise)
+        with torch.autocast(self.device.type, enabled=False):
+            return self.density(x.to(self.dtype), self._encoded(context)) + correction
+
+    @torch.no_grad()
+    def initialize(self, rows: Tensor, context: Tensor | None = None) -> None:
+        """Fit the codec, and then each layer in turn, to training rows in random order."""
+        self.codec.initialize(rows, context)
+        wanted = [layer.sample_rows for layer in self._layers]
+        limits = [int(min(max(wanted[i:]), len(rows))) for i in range(len(wanted))]
+        self._visit("initialize", rows, context, limits)
+        self.initialized.fill_(True)
+
+    @torch.no_grad()
+    def finish(self, rows: Tensor, context: Tensor | None = None) -> None:
+        """Let each layer settle what evaluation depends on."""
+        self._visit("finish", rows, context, [min(self.chunk_rows, 256)] * len(self.layers))
+
+    def projections(self) -> list[Callable[[], None]]:
+        """What to call, with gradients off, after each optimizer step."""
+        parts = (part for part in self.modules() if isinstance(part, Part))
+        return [part.project for part in parts if type(part).project is not Part.project]
+
+    def draw(self, n: int | Sequence[int], context: Any, temperature: float = 1.0) -> Tensor:
+        """Samples that carry gradients, with a table's rows in float64."""
+        size = tuple(n) if isinstance(n, Sequence) else (n,)
+        if not all(hasattr(k, "__index__") and k >= 0 for k in size):
+            raise FlowzooError(f"The number of samples must be a whole number from 0, not {n}.")
+        if not 0 <= temperature < math.inf:
+            raise FlowzooError(f"The temperature must be a number from 0, not {temperature}.")
+        context = self._context(context)
+        size += () if context is None else tuple(context.shape[:-1])
+
+        def some(rows: Tensor, context: Tensor | None) -> Tensor:
+            prior = self.prior(self._encoded(context)).expand(torch.Size([len(rows)]))
+            z = prior.rsample() if prior.has_rsample else prior.sample()
+            if temperature != 1:
+                z = torch.lerp(prior.mean, z, temperature)
+            return self._decode(z, context)
+
+        return self._over_rows(some, torch.empty(*size, 0), (0,), context)
+
+    @property
+    def chunk_rows(self) -> int:
+        """How many rows to take at once, so that memory stays bounded."""
+        footprint = max([self.features, *(layer.footprint for layer in self._layers)])
+        return max(1, CHUNK_VALUES.get(self.device.type, CHUNK_VALUES_ELSEWHERE) // footprint)
+
+    # Internals.
+
+    @property
+    def _layers(self) -> list[Layer]:
+        return list(self.layers)  # type: ignore[arg-type]
+
+    def _visit(self, step: str, rows: Tensor, context: Tensor | None, limits: list[int]) -> None:
+        """Call one method of each layer on its own input, cut to that layer's limit of rows."""
+        size = self.chunk_rows
+        chunks = rows[: max(limits, default=0)].split(size)
+        x = torch.cat(
+            [self.codec.encode(part.to(self.device))[0].to(self.dtype) for part in chunks]
+        )
+        context = None if context is None else self._encoded(context[: len(x)].to(self.device))
+        for layer, limit, after in zip(self._layers, limits, [*limits[1:], 0], strict=False):
+            getattr(layer, step)(x[:limit], _cut(context, 0, limit))
+            if not after:
+                break
+            x, context = x[:after], _cut(context, 0, after)
+            starts = range(0, len(x), size)
+            x = torch.cat([layer(x[i : i + size], _cut(context, i, i + size))[0] for i in starts])
+
+    def _context(self, context: Any) -> Tensor | None:
+        size = self.codec.context
+        if context is None and not size:
+            return None
+        if context is None or not size:
+            needs = f"needs a context of {size} values" if size else "takes no context"
+            raise FlowzooError(f"This model {needs}.")
+        context = torch.atleast_1d(as_tensor(context, "context"))
+        if size == 1 and context.ndim == 1 and len(context) != 1:
+            context = context[:, None]
+        if context.shape[-1] != size:
+            raise FlowzooError(
+                f"The context needs {size} values in each row, but has shape {tuple(context.shape)}."
+            )
+        return context
+
+    def _encoded(self, context: Tensor | None) -> Tensor | None:
+        return None if context is None else self.codec.context_scaler(context).to(self.dtype)
+
+    def _over_rows(
+        self,
+        compute: Callable[[Tensor, Tensor | None], Tensor],
+        rows: Tensor,
+        shape: tuple[int, ...],
+        context: Any,
+    ) -> Tensor:
+        """Broadcast rows against the context, and compute on flat chunks of both."""
+        context = self._context(context)
+        batch = rows.shape[: rows.ndim - len(shape)]
+        if context is not None:
+            try:
+                batch = torch.broadcast_tensors(
+                    torch.empty(*batch, 0), torch.empty(*context.shape[:-1], 0)
+                )[0].shape[:-1]
+            except RuntimeError:
+                raise FlowzooError(
+                    f"There are {tuple(batch)} rows but {tuple(context.shape[:-1])} contexts."
+                ) from None
+            context = context.expand(*batch, -1).reshape(batch.numel(), self.codec.context)
+        rows = rows.expand(*batch, *shape).reshape(batch.numel(), *shape)
+        count, size = len(rows), self.chunk_rows
+        if not count:  # one made-up row gives the result's shape, and no layer sees an empty batch
+            rows = rows.new_ones(1, *shape)
+            context = None if context is None else context.new_ones(1, self.codec.context)
+        results = []
+        with torch.autocast(self.device.type, enabled=False):
+            for i in range(0, len(rows), size):
+                given = None if context is None else context[i : i + size].to(self.device)
+                results.append(compute(rows[i : i + size].to(self.device), given))
+        return torch.cat(results)[:count].reshape(batch + results[0].shape[1:])
+
+    def _log_prob(self, rows: Tensor, context: Tensor | None) -> Tensor:
+        x, correction = self.codec.encode(rows)
+        x, context, missing, unusable = _finite(x.to(self.dtype), self._encoded(context))
+        log_prob = self.density(x, context) + correction
+        return log_prob.masked_fill(unusable, -torch.inf).masked_fill(missing, torch.nan)
+
+    def _encode(self, rows: Tensor, context: Tensor | None) -> Tensor:
+        x = self.codec.encode(rows, 0.5)[0]
+        x, context, _, unusable = _finite(x.to(self.dtype), self._encoded(context))
+        return _blank(self.transform(x, context)[0], unusable, torch.nan)
+
+    def _decode(self, z: Tensor, context: Tensor | None) -> Tensor:
+        z, context, _, unusable = _finite(z.to(self.dtype), self._encoded(context))
+        return self.codec.decode(_blank(self.untransform(z, context), unusable, torch.nan))
+
+    def _rounded(self, rows: Tensor) -> Tensor:
+        return rows.to(self.dtype) if rows.is_floating_point() else rows
+
+
+def _cut(context: Tensor | None, start: int, stop: int) -> Tensor | None:
+    return None if context is None else context[start:stop]
+
+
+def _blank(x: Tensor, rows: Tensor, value: float) -> Tensor:
+    return x.masked_fill(rows.view(-1, *[1] * (x.ndim - 1)), value)
+
+
+def _finite(x: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
+    """Swap rows that are not finite for ones, so that they cannot spoil the others' gradients.
+
+    Also returns which rows have no known value (NaN, or a context that is not finite), and
+    which were swapped.
+    """
+    largest = x.detach().flatten(1).abs().amax(1)
+    missing = largest.isnan()
+    if context is not None:
+        missing = missing | ~context.isfinite().all(1)
+        context = _blank(context, missing, 1.0)
+    unusable = missing | largest.isinf()
+    return _blank(x, unusable, 1.0), context, missing, unusable

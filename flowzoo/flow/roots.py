@@ -1,0 +1,46 @@
+"""Inverting an increasing function that has no closed-form inverse."""
+
+from collections.abc import Callable
+
+import torch
+from torch import Tensor
+
+Increasing = Callable[[Tensor], tuple[Tensor, Tensor]]
+"""x to f(x) and log f'(x), elementwise."""
+
+MAX_STEPS = 200
+
+
+def with_gradients(f: Increasing, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
+    """The root x of f(x) = y, and log ∂x/∂y, with the gradients of the implicit function."""
+    value, log_slope = f(x)
+    error = value - y
+    # A Newton step of length zero, which carries the gradient (dy − df) / f'.
+    x = x - (error - error.detach()) * torch.exp(-log_slope.detach())
+    return x, -f(x)[1]
+
+
+def find_root(f: Increasing, y: Tensor) -> Tensor:
+    """Newton's method in a bracket that starts as the whole line. NaN where there is no root."""
+    tolerance = torch.finfo(y.dtype).eps ** 0.75
+    x = torch.zeros_like(y)
+    low, high = x - torch.inf, x + torch.inf
+    previous = high
+    active = y.isfinite()
+    for _ in range(MAX_STEPS):
+        if not active.any():
+            break
+        value, log_slope = f(x)
+        error = value - y
+        low, high = torch.where(error <= 0, x, low), torch.where(error >= 0, x, high)
+        # A flat stretch asks for a huge step, so the reach grows with the distance come so far.
+        reach = 2 + x * x
+        step = (error * torch.exp(-log_slope)).nan_to_num().clamp(-reach, reach)
+        close = tolerance * (1 + x.abs())
+        width = high - low
+        stalls = step.abs() > torch.minimum(previous / 2, width).maximum(close)
+        step = torch.where(stalls & (width < torch.inf), x - (low + high) / 2, step)
+        x = torch.where(active, x - step + 0 * error, x)  # a NaN from f must reach x
+        previous = step.abs()
+        active &= previous > close
+    return torch.where(y.isfinite() & ~active, x, torch.nan)

@@ -1,0 +1,89 @@
+"""Loading the installed plugins and looking up what they provide."""
+
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import Any
+
+import pluggy
+
+from flowzoo.errors import FlowzooError, unknown
+from flowzoo.registry.hooks import CONFIG_FOLDERS, Hooks
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A component's class or a config's path, with the package that provides it."""
+
+    kind: str
+    name: str
+    value: Any
+    package: str
+    version: str
+
+
+class Registry:
+    def __init__(self) -> None:
+        self.entries: dict[str, dict[str, list[Entry]]] = {}
+        self.problems: list[str] = []
+
+    def add(self, plugin: object, package: str, version: str) -> None:
+        # A manager for each plugin, since in a shared one a faulty plugin stops the others.
+        manager = pluggy.PluginManager("flowzoo")
+        manager.add_hookspecs(Hooks)
+        manager.register(plugin)
+        manager.check_pending()
+        found = []
+        for hook in manager.get_hookcallers(plugin) or []:
+            kind = hook.name.removeprefix("flowzoo_").removesuffix("s")
+            for result in hook():
+                if kind != "config":
+                    found += [(kind, name, value) for name, value in result.items()]
+                    continue
+                for config, folder in CONFIG_FOLDERS.items():
+                    found += [(config, p.stem, p) for p in Path(result, folder).glob("*.yaml")]
+        for kind, name, value in found:
+            entry = Entry(kind, name, value, package, version)
+            self.entries.setdefault(kind, {}).setdefault(name, []).append(entry)
+
+
+@cache
+def _registry() -> Registry:
+    registry = Registry()
+    for point in entry_points(group="flowzoo"):
+        assert point.dist is not None
+        about = point.dist.metadata
+        try:
+            registry.add(point.load(), about["Name"], about["Version"])
+        except Exception as error:
+            registry.problems.append(
+                f"The plugin '{point.name}' of {about['Name']} did not load: {error!r}."
+            )
+    return registry
+
+
+def register(plugin: object, package: str = "__main__") -> None:
+    """Add a plugin that has no entry point, such as a class in a notebook, to this process."""
+    _registry().add(plugin, package, "0")
+
+
+def problems() -> list[str]:
+    """One message for each plugin that failed to load."""
+    return list(_registry().problems)
+
+
+def entries(kind: str) -> list[Entry]:
+    """Everything of one kind, sorted by name."""
+    named = _registry().entries.get(kind, {})
+    return [entry for name in sorted(named) for entry in named[name]]
+
+
+def find(kind: str, name: object) -> Entry:
+    named = _registry().entries.get(kind, {})
+    if not isinstance(name, str) or name not in named:
+        raise FlowzooError(" ".join([str(unknown(kind, name, named)), *problems()]))
+    if len(named[name]) > 1:
+        packages = " and ".join(entry.package for entry in named[name])
+        raise FlowzooError(f"The {kind} '{name}' is provided by both {packages}. Uninstall one.")
+    return named[name][0]

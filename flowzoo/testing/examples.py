@@ -1,0 +1,84 @@
+"""Small random flows to run the checks on."""
+
+from typing import Any
+
+import torch
+
+from flowzoo.flow.assembly import assemble, check_architecture
+from flowzoo.flow.codecs import ImageCodec, TableCodec, default_names
+from flowzoo.flow.contracts import MaskedConditioner, Shape
+from flowzoo.flow.flow import Flow
+from flowzoo.registry import find
+from flowzoo.testing.checks import check_flow, check_reload, seeded
+
+
+@torch.no_grad()
+def randomize(flow: Flow, seed: int = 0, strength: float = 0.4) -> Flow:
+    """Fit `flow` to skewed, correlated rows in odd units, and perturb every weight.
+
+    Most layers start as the identity, which passes any check.
+    """
+    with seeded(seed):
+        noise = torch.randn(400, flow.features, dtype=torch.float64)
+        rows = (0.4 * (noise + 0.7 * noise.roll(1, 1))).exp().reshape(-1, *flow.codec.shape)
+        rows = (60 * rows).clamp(max=255).byte() if flow.codec.discrete else 30 * rows - 7
+        context = torch.randn(len(rows), flow.codec.context) if flow.codec.context else None
+        flow.initialize(rows, context)
+        for weight in flow.parameters():
+            inputs = {1: 1, 4: weight[0].numel()}.get(weight.ndim, weight.shape[-1])
+            weight.add_(torch.randn_like(weight), alpha=strength * inputs**-0.5)
+        for project in flow.projections():
+            project()
+    return flow
+
+
+def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) -> Flow:
+    """A small randomized flow that uses one component, given by its name or its full spec."""
+    name = spec["name"] if isinstance(spec, dict) else spec
+    layer: Any = {
+        "name": "autoregressive",
+        "map": "integrated-knots",
+        "conditioner": {"name": "masked-mlp", "width": 16},
+    }
+    if kind == "layer":
+        layer = spec
+    elif kind == "quadrature":
+        layer["map"] = {"name": "integrated-knots", "quadrature": spec}
+    elif kind != "prior":
+        layer[kind] = spec
+    if kind == "conditioner" and not issubclass(find(kind, name).value, MaskedConditioner):
+        layer |= {"name": "coupling", "mask": "channels"}
+    prior = spec if kind == "prior" else "normal"
+    architecture = check_architecture({"name": name, "layers": [layer], "prior": prior})
+    table = isinstance(shape, int)
+    codec = TableCodec(default_names(shape), context) if table else ImageCodec(shape, context)  # type: ignore[arg-type]
+    with seeded():
+        return randomize(assemble(architecture, codec))
+
+
+def check_component(
+    kind: str, spec: Any, shapes: tuple[int | Shape, ...] = (1, 2, 5), reload: bool = True
+) -> list[Flow]:
+    """Run every check on flows around a layer, map, conditioner, prior or quadrature.
+
+    Each shape is tried without a context, and the last with one too. Returns the flows.
+    """
+    flows = [flow_around(kind, spec, shape) for shape in shapes]
+    flows.append(flow_around(kind, spec, shapes[-1], context=3))
+    for flow in flows:
+        check_flow(flow)
+    if kind == "quadrature":
+        _check_rule(flows[-2])
+    if reload:
+        check_reload(*flows)
+    return flows
+
+
+@seeded()
+@torch.no_grad()
+def _check_rule(flow: Flow) -> None:
+    """A rule acts only in training mode, where it must come close to the closed form."""
+    x = flow.sample(256)
+    gap = (flow.train().encode(x) - flow.eval().encode(x)).abs().mean()
+    if not gap < 0.02:
+        raise AssertionError(f"The rule is off the exact integral by {gap:.2g} on average.")

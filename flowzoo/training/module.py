@@ -1,0 +1,122 @@
+"""The one LightningModule, for every flow."""
+
+import math
+from typing import Any
+
+import torch
+from lightning.pytorch import LightningModule
+from torch import Tensor
+
+from flowzoo.config.settings import OptimSettings, checked
+from flowzoo.errors import FlowzooError
+from flowzoo.flow.contracts import Conditioner
+from flowzoo.flow.flow import Flow
+from flowzoo.training.batches import Batch
+from flowzoo.training.metrics import LogLikelihood
+from flowzoo.training.optimizers import has_bfloat16, make_optimizer, one_cycle
+
+
+class FlowModule(LightningModule):
+    """Trains `flow` by maximum likelihood. `optim` takes the keys of the config's `optim` section.
+
+    It logs `val/log_prob`, `test/log_prob` and, at each validation, `train/log_prob`. With one
+    of flowzoo's DataModules it first fits the flow's scaling to the data, unless that was done.
+    From another loader it takes a tensor of rows, or rows and their context.
+    """
+
+    def __init__(self, flow: Flow, **optim: Any) -> None:
+        super().__init__()
+        self.flow = flow.train()
+        self.settings = checked(OptimSettings, optim, "optim")
+        self.likelihood = torch.nn.ModuleDict({s: LogLikelihood() for s in ("val", "test")})
+        self.latest: dict[str, Any] = {}
+        """The figures of the last validation or test, with the training mean since the one before."""
+        self.losses: list[Tensor] = []
+        self._projections = flow.projections()
+
+    def forward(self, x: Any, context: Any = None) -> Tensor:
+        return self.flow.log_prob(x, context)
+
+    def setup(self, stage: str) -> None:
+        # Later hooks run after the replicas have been made equal, and would let them drift apart.
+        data = self.trainer.datamodule  # type: ignore[attr-defined]
+        if stage == "fit" and not self.flow.initialized and hasattr(data, "shuffled"):
+            rows = data.shuffled()
+            self.flow.eval().initialize(self.flow.codec.check(rows.values), rows.context)
+
+    def on_fit_start(self) -> None:
+        wanted = self.settings.bfloat16
+        mixed = "16" in self.trainer.precision
+        bfloat16 = mixed or (has_bfloat16(self.device) if wanted == "auto" else wanted)
+        for part in self.flow.train().modules():
+            if isinstance(part, Conditioner):
+                part.bfloat16 = bfloat16 and self.flow.dtype == torch.float32
+
+    def on_train_start(self) -> None:
+        self.flow.initialized.fill_(True)  # fitting the scaling now would undo the training
+
+    def configure_optimizers(self) -> Any:
+        optimizer = make_optimizer(self.flow, self.settings)
+        if self.settings.schedule == "constant":
+            return optimizer
+        steps = self.trainer.estimated_stepping_batches
+        if not 0 <= steps < math.inf:
+            raise FlowzooError(
+                "The one-cycle schedule needs trainer.max_epochs or trainer.max_steps. "
+                "Set one, or optim.schedule=constant."
+            )
+        schedule = one_cycle(optimizer, steps, self.settings.warmup)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}
+
+    def transfer_batch_to_device(
+        self, batch: Any, device: torch.device, dataloader_idx: int
+    ) -> Any:
+        if not isinstance(batch, Batch):
+            rows, *rest = batch if isinstance(batch, list | tuple) else (batch,)
+            rows = self.flow.codec.check(rows)
+            context = rest[0].reshape(len(rows), -1) if self.flow.codec.context else None
+            noisy = self.training and self.flow.codec.discrete
+            batch = Batch(rows, context, torch.rand(rows.shape) if noisy else None)
+        return Batch(*(part.to(device) if isinstance(part, Tensor) else part for part in batch))  # type: ignore[arg-type]
+
+    def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
+        share = batch.share or 1 / len(batch.rows)
+        loss = self.flow.score(batch.rows, batch.context, batch.noise).sum() * -share
+        self.losses.append(loss.detach())
+        if len(self.losses) >= 4096:  # an endless epoch must not hoard them
+            self.losses = self.losses[2048:]
+        return loss
+
+    def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
+        super().optimizer_step(*args, **kwargs)
+        for project in self._projections:
+            with torch.no_grad():
+                project()
+
+    def validation_step(self, batch: Batch, batch_idx: int) -> None:
+        self.likelihood["val"].update(self.predict_step(batch))  # type: ignore[operator]
+
+    def test_step(self, batch: Batch, batch_idx: int) -> None:
+        self.likelihood["test"].update(self.predict_step(batch))  # type: ignore[operator]
+
+    def predict_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
+        return self.flow.log_prob(batch.rows, batch.context)
+
+    def on_validation_epoch_end(self) -> None:
+        self._report("val")
+        if self.losses:
+            mean = self.trainer.strategy.reduce(-torch.stack(self.losses).double().mean())
+            self.latest["train_log_prob"] = float(mean)
+            self.log("train/log_prob", mean, batch_size=1)
+            self.losses = []
+
+    def on_test_epoch_end(self) -> None:
+        self._report("test")
+
+    def _report(self, split: str) -> None:
+        metric = self.likelihood[split]
+        assert isinstance(metric, LogLikelihood)
+        self.latest = metric.compute()
+        metric.reset()
+        # Already summed over the processes, so every rank logs the same number.
+        self.log(f"{split}/log_prob", self.latest["log_prob"], prog_bar=True, batch_size=1)

@@ -1,0 +1,121 @@
+"""Optimizers and learning-rate schedules, from `OptimSettings`."""
+
+import math
+from collections import defaultdict
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.optim import SGD, AdamW, Optimizer
+from torch.optim.lr_scheduler import LambdaLR
+
+from flowzoo.config.settings import OptimSettings
+from flowzoo.errors import FlowzooError
+
+MUON_MOMENTUM = 0.95
+
+
+def has_bfloat16(device: torch.device) -> bool:
+    """Whether the hardware multiplies in bfloat16. Emulation is slower than float32."""
+    if device.type == "cuda":
+        return torch.cuda.is_bf16_supported(including_emulation=False)
+    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+
+
+def orthogonalize(matrices: Tensor) -> Tensor:
+    """Five Newton–Schulz steps, which push each wide matrix's singular values toward one."""
+    x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
+    x = x.bfloat16() if has_bfloat16(x.device) else x
+    for _ in range(5):
+        gram = x @ x.mT
+        x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)
+    return x.to(matrices.dtype)
+
+
+class Muon(Optimizer):
+    """Muon (Jordan et al. 2024) on the weights of linear and convolutional layers, Adam on the rest.
+
+    `torch.optim.Muon` takes one matrix at a time and always in bfloat16, and would need a second
+    optimizer beside it. Here matrices of one shape share each product.
+    """
+
+    def __init__(
+        self, matrices: list[Tensor], others: list[Tensor], settings: OptimSettings
+    ) -> None:
+        groups = [
+            {"params": others, "lr": settings.lr, "weight_decay": 0.0},
+            {"params": matrices, "lr": settings.muon_lr, "weight_decay": settings.weight_decay},
+        ]
+        super().__init__(groups, {})
+
+    @torch.no_grad()
+    def step(self, closure: Any = None) -> Any:
+        with torch.enable_grad():
+            loss = None if closure is None else closure()
+        self._adam(self.param_groups[0])
+        self._muon(self.param_groups[1])
+        return loss
+
+    def _buffers(self, weights: list[Tensor], name: str) -> list[Tensor]:
+        for weight in weights:
+            if name not in self.state[weight]:
+                self.state[weight][name] = torch.zeros_like(weight)
+        return [self.state[weight][name] for weight in weights]
+
+    def _adam(self, group: dict[str, Any]) -> None:
+        weights = [weight for weight in group["params"] if weight.grad is not None]
+        if not weights:
+            return
+        step = group["step"] = group.get("step", 0) + 1
+        grads = [weight.grad for weight in weights]
+        means, squares = self._buffers(weights, "mean"), self._buffers(weights, "square")
+        torch._foreach_lerp_(means, grads, 0.1)
+        torch._foreach_lerp_(squares, torch._foreach_mul(grads, grads), 0.001)
+        spreads = torch._foreach_sqrt(squares)
+        torch._foreach_add_(spreads, 1e-8)
+        rate = group["lr"] * math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
+        torch._foreach_addcdiv_(weights, means, spreads, -rate)
+
+    def _muon(self, group: dict[str, Any]) -> None:
+        alike = defaultdict(list)
+        for weight in group["params"]:
+            if weight.grad is not None:
+                alike[weight.shape].append(weight)
+        for shape, weights in alike.items():
+            grads, momenta = [w.grad for w in weights], self._buffers(weights, "momentum")
+            torch._foreach_lerp_(momenta, grads, 1 - MUON_MOMENTUM)
+            ahead = torch.stack(torch._foreach_lerp(grads, momenta, MUON_MOMENTUM)).flatten(2)
+            tall = ahead.shape[1] / ahead.shape[2]
+            update = orthogonalize(ahead.mT).mT if tall > 1 else orthogonalize(ahead)
+            if group["weight_decay"]:
+                torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])
+            rate = group["lr"] * math.sqrt(max(1, tall))
+            torch._foreach_add_(weights, update.reshape(-1, *shape).unbind(), alpha=-rate)
+
+
+def make_optimizer(flow: nn.Module, settings: OptimSettings) -> Optimizer:
+    """Under Adam and Muon, weight decay applies to the matrices of conditioners alone."""
+    weights = [weight for weight in flow.parameters() if weight.requires_grad]
+    if not weights:
+        raise FlowzooError("This model has no weights to train. Raise model.depth.")
+    if settings.name == "sgd":
+        return SGD(weights, settings.lr, settings.momentum, weight_decay=settings.weight_decay)
+    dense = {id(m.weight) for m in flow.modules() if isinstance(m, nn.Linear | nn.Conv2d)}
+    matrices: list[Tensor] = [weight for weight in weights if id(weight) in dense]
+    others: list[Tensor] = [weight for weight in weights if id(weight) not in dense]
+    if settings.name == "muon":
+        return Muon(matrices, others, settings)
+    groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}, {"params": matrices}]
+    return AdamW(groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
+
+
+def one_cycle(optimizer: Optimizer, steps: float, warmup: float) -> LambdaLR:
+    """Up in a line for the `warmup` share of the steps, then down to zero along a cosine."""
+    rising = max(1.0, warmup * steps)
+
+    def factor(step: int) -> float:
+        if step < rising:
+            return min(1.0, (step + 1) / rising)
+        return (1 + math.cos(math.pi * min(1, (step - rising) / max(1, steps - rising)))) / 2
+
+    return LambdaLR(optimizer, factor)

@@ -1,0 +1,15 @@
+"""Networks that give a map its parameters."""
+
+from flowzoo import hookimpl
+from flowzoo_plugins.conditioners.masked_linear import MaskedLinear
+from flowzoo_plugins.conditioners.masked_mlp import MaskedMLP
+from flowzoo_plugins.conditioners.mlp import MLP
+
+
+@hookimpl
+def flowzoo_conditioners() -> dict[str, type]:
+    return {
+        "mlp": MLP,
+        "masked-linear": MaskedLinear,
+        "masked-mlp": MaskedMLP,
+    }

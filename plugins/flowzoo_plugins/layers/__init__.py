@@ -1,0 +1,25 @@
+"""Bijections."""
+
+from flowzoo import Autoregressive, Coupling, hookimpl
+from flowzoo_plugins.layers.asinh import Asinh
+from flowzoo_plugins.layers.permute import Permute
+from flowzoo_plugins.layers.rescale import Standardize, UnitBall
+from flowzoo_plugins.layers.scale import Scale
+from flowzoo_plugins.layers.triangular import Triangular
+from flowzoo_plugins.layers.whiten import ZCA, Cholesky
+
+
+@hookimpl
+def flowzoo_layers() -> dict[str, type]:
+    return {
+        "coupling": Coupling,
+        "autoregressive": Autoregressive,
+        "scale": Scale,
+        "permute": Permute,
+        "asinh": Asinh,
+        "standardize": Standardize,
+        "unit-ball": UnitBall,
+        "cholesky": Cholesky,
+        "zca": ZCA,
+        "triangular": Triangular,
+    }

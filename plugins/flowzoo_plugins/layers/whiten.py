@@ -1,0 +1,79 @@
+"""Fixed linear maps that give the training data zero mean and unit covariance."""
+
+import torch
+from torch import Tensor
+
+from flowzoo import Layer, Shape
+
+RIDGES = tuple(10.0**power for power in range(-8, 1))
+
+
+def _covariance(centred: Tensor) -> Tensor:
+    total = centred.new_zeros(centred.shape[1], centred.shape[1], dtype=torch.float64)
+    for chunk in centred.split(8192):
+        total.addmm_(chunk.T.double(), chunk.double())
+    return total / max(len(centred), 1)
+
+
+def _ridged_covariance(centred: Tensor) -> Tensor:
+    """The covariance plus the multiple of the identity that suits a held-out fifth of the rows.
+
+    Without it, few rows of many values would give directions of almost no variance.
+    """
+    held = len(centred) // 5
+    rest, test = _covariance(centred[held:]), _covariance(centred[:held])
+    variances, axes = torch.linalg.eigh(rest)
+    ridges = variances.mean() * variances.new_tensor(RIDGES)
+    ridged = variances.clamp(min=0) + ridges[:, None]
+    loss = (ridged.log() + ((test @ axes) * axes).sum(0) / ridged).sum(1)
+    covariance = torch.lerp(rest, test, held / len(centred))
+    covariance.diagonal().add_(ridges[loss.argmin()])
+    return covariance
+
+
+class _Whiten(Layer):
+    """y = W (x − mean), with WᵀW the inverse of the covariance."""
+
+    mean: Tensor
+    matrix: Tensor
+    log_det: Tensor
+    sample_rows = 100_000
+
+    def __init__(self, shape: Shape, context: int = 0) -> None:
+        super().__init__(shape, context)
+        self.register_buffer("mean", torch.zeros(self.features))
+        self.register_buffer("matrix", torch.eye(self.features))
+        self.register_buffer("log_det", torch.zeros(()))
+
+    def whitener(self, covariance: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def initialize(self, x: Tensor, context: Tensor | None) -> None:
+        self.mean.copy_(x.flatten(1).mean(0))
+        self.matrix.copy_(self.whitener(_ridged_covariance(x.flatten(1) - self.mean)))
+        self.log_det.copy_(self.matrix.double().slogdet()[1])  # of the matrix as it is stored
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        y = (x.flatten(1) - self.mean) @ self.matrix.T
+        return y.reshape(x.shape), self.log_det.expand(len(x))
+
+    def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        x = torch.linalg.solve(self.matrix.T, y.flatten(1), left=False) + self.mean
+        return x.reshape(y.shape), -self.log_det.expand(len(y))
+
+
+class Cholesky(_Whiten):
+    """Whitening by a lower triangular matrix, which keeps the order of the coordinates."""
+
+    def whitener(self, covariance: Tensor) -> Tensor:
+        lower = torch.linalg.cholesky(covariance)
+        identity = torch.eye(len(lower), dtype=lower.dtype, device=lower.device)
+        return torch.linalg.solve_triangular(lower, identity, upper=False)
+
+
+class ZCA(_Whiten):
+    """Whitening by the symmetric matrix Σ^(−1/2), which keeps an image looking like one."""
+
+    def whitener(self, covariance: Tensor) -> Tensor:
+        variances, axes = torch.linalg.eigh(covariance)
+        return axes * variances.rsqrt() @ axes.T

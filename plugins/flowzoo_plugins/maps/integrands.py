@@ -1,0 +1,160 @@
+"""The integrands of the unconstrained maps: φ(N(t)) for three kinds of N."""
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from flowzoo import Integrand, Pieces, Quadrature
+from flowzoo_plugins.elu_integral import phi
+
+NODE_CHUNK_VALUES = 1 << 21
+
+
+class Knots(Integrand):
+    """N runs in straight lines between `values`, (knots, ...), which stand `step` apart."""
+
+    def __init__(self, values: Tensor, step: float, length: Tensor) -> None:
+        self.values, self.step, self.length = values, step, length
+
+    def _interpolate(self, t: Tensor) -> Tensor:
+        """N at t, (points, ...)."""
+        place = t / self.step
+        k = place.detach().nan_to_num().floor().clamp(0, len(self.values) - 2)
+        index = k.long()
+        return torch.lerp(self.values.gather(0, index), self.values[1:].gather(0, index), place - k)
+
+    def at(self, rule: Quadrature) -> Tensor:
+        nodes = rule.nodes.to(self.length.dtype)
+        return phi(self._interpolate(nodes[:, None, None] * self.length)).movedim(0, -1)
+
+    def pieces(self) -> Pieces:
+        start, end = self.values[:-1], self.values[1:]
+        k = torch.arange(len(start), device=start.device)[:, None, None]
+        share = self.length / self.step - k
+        # Not clamp(0, 1): on a knot, that would pass the gradient to the pieces on both sides.
+        share = torch.where((share >= 1) & (k < len(start) - 1), 1, share.clamp(min=0))
+        return Pieces(share * self.step, start, torch.lerp(start, end, share), 0)
+
+    def last(self) -> Tensor:
+        return self._interpolate(self.length[None])[0]
+
+
+class ReluSum(Integrand):
+    """N(t) = Σᵣ aᵣ ReLU(cᵣ + wᵣ (origin + t)), with c (rows, n, m), and a and w (n, m).
+
+    Unit r switches once, at origin + t = −cᵣ / wᵣ. Between switches N is a line I + S t, whose
+    I and S are running sums over the units.
+    """
+
+    def __init__(self, a: Tensor, c: Tensor, w: Tensor, origin: float, length: Tensor) -> None:
+        self.a, self.c, self.w, self.origin, self.length = a, c, w, origin, length
+        self._last: Tensor | None = None
+
+    def _switches(self) -> Tensor:
+        w = self.w.detach() + 0.0  # turns −0.0 into 0.0, which counts as rising
+        return torch.addcmul(w.new_full((), -self.origin), self.c.detach(), -1 / w)
+
+    def at(self, rule: Quadrature) -> Tensor:
+        """In O(m + Q): each unit goes into the bin of the first node after its switch."""
+        count = len(rule.nodes)
+        u = self._switches().div_(self.length.detach()[..., None]).nan_to_num_(0, 2, -1)
+        # Rising units, active from their switch on, use the first count + 1 bins. Falling
+        # units, active up to it, use the rest.
+        bins = rule.locate(u).add_((self.w < 0) * (count + 1))
+        empty = self.c.new_zeros(*self.length.shape, 2 * (count + 1))
+        intercepts = empty.scatter_add(-1, bins, self.a * self.c)
+        slopes = empty.scatter_add(-1, bins, (self.a * self.w).expand_as(self.c))
+        rising, falling = torch.stack([intercepts, slopes]).chunk(2, -1)
+        intercept, slope = rising[..., :-1].cumsum(-1) + falling[..., 1:].flip(-1).cumsum(-1).flip(
+            -1
+        )
+        n = intercept + slope * (self.origin + self.length[..., None] * rule.nodes.to(slope.dtype))
+        if rule.ends_at_one:
+            self._last = n[..., -1]
+        return phi(n)
+
+    def pieces(self) -> Pieces:
+        length = self.length[..., None]
+        first = self.c + self.w * self.origin  # each unit's input at t = 0
+        on = first > 0
+        switches = -first.detach() / self.w.detach()
+        switching = (on != (self.w > 0)) & (switches < length)
+        switches = switches.masked_fill(~switching, torch.inf)
+        order = _finite_first(switches)
+        switches = switches.gather(-1, order)
+
+        def in_order(values: Tensor) -> Tensor:
+            return values.expand_as(first).gather(-1, order)
+
+        def running(before: Tensor, jumps: Tensor) -> Tensor:
+            return torch.cat([before.sum(-1, keepdim=True), jumps], -1).cumsum(-1)
+
+        # A rising unit adds its line to N at its switch, and a falling one takes its line away.
+        jump = in_order(torch.where(self.w > 0, self.a, -self.a)) * switches.isfinite()
+        intercept = running(self.a * first.relu(), jump * in_order(first))
+        slope = running(on * (self.a * self.w), jump * in_order(self.w))
+        # The switches need no gradient, since N is continuous there.
+        inner = torch.where(switches < length, switches, length)
+        left = torch.cat([torch.zeros_like(length), inner], -1)
+        right = torch.cat([inner, length], -1)
+        end = intercept.addcmul(slope, right)
+        self._last = end[..., -1]
+        return Pieces(right - left, intercept.addcmul(slope, left), end, -1)
+
+    def last(self) -> Tensor:
+        if self._last is not None:
+            return self._last
+        units = self.c.addcmul(self.w, self.origin + self.length[..., None]).relu()
+        return (self.a * units).sum(-1)
+
+
+class NodeByNode(Integrand):
+    """Any N, a function from (points, rows, n) to the same, with `width` hidden units."""
+
+    def __init__(self, network: Callable[[Tensor], Tensor], width: int, length: Tensor) -> None:
+        self.network, self.width, self.length = network, width, length
+
+    def evaluate(self, t: Tensor) -> Tensor:
+        """N in chunks of points. The backward pass recomputes each, so memory stays bounded."""
+        chunks = t.split(max(1, NODE_CHUNK_VALUES // (self.length.numel() * self.width)))
+        if len(chunks) == 1 or not torch.is_grad_enabled():
+            return torch.cat([self.network(chunk) for chunk in chunks])
+        return torch.cat([checkpoint(self.network, part, use_reentrant=False) for part in chunks])
+
+    def at(self, rule: Quadrature) -> Tensor:
+        t = rule.nodes.to(self.length.dtype)[:, None, None] * self.length
+        return phi(self.evaluate(t)).movedim(0, -1)
+
+    def last(self) -> Tensor:
+        return self.network(self.length[None])[0]
+
+
+def _finite_first(keys: Tensor) -> Tensor:
+    """The indices that sort the last axis, at least as far as any row's keys are finite."""
+    if keys.device.type != "cpu" or torch.compiler.is_compiling():
+        return keys.argsort(-1)
+    return _NumpySort.apply(keys)
+
+
+class _NumpySort(torch.autograd.Function):
+    """NumPy sorts eight times faster than torch on a CPU. As a Function it suits `torch.func`."""
+
+    @staticmethod
+    def forward(keys: Tensor) -> Tensor:
+        most = int((keys < torch.inf).sum(-1).max())
+        return torch.from_numpy(keys.numpy().argsort(-1)[..., :most])
+
+    @staticmethod
+    def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
+        ctx.mark_non_differentiable(output)
+
+    @staticmethod
+    def jvp(ctx: Any, *tangents: Tensor) -> None:
+        return None
+
+    @staticmethod
+    def vmap(info: Any, in_dims: tuple[int], *keys: Tensor) -> tuple[Tensor, int]:
+        return _NumpySort.apply(keys[0].movedim(in_dims[0], 0)), 0

@@ -1,0 +1,68 @@
+"""The practical unconstrained map: a conditioner gives the integrand at fixed knots."""
+
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from flowzoo import ALL, Map, Positive, Range
+from flowzoo_plugins.elu_integral import integrate, log_phi, solve
+from flowzoo_plugins.maps.affine import bounded, rows_last
+from flowzoo_plugins.maps.integrands import Knots
+from flowzoo_plugins.maps.integrated_net import MakeQuadrature, Nodes
+
+LOG_LIMIT = 6.0
+
+
+class IntegratedKnots(Map):
+    """f(x) = ∫₀ᵘ φ(N(t)) dt, with u = (x + shift) · scale and φ = ELU + 1.
+
+    N is linear between knots, `pieces` of them on each side of zero out to ±`reach`, and
+    constant beyond. Zero parameters give the identity.
+    """
+
+    def __init__(
+        self,
+        features: int,
+        pieces: Annotated[int, Range(1, 512)] = 4,
+        reach: Positive = 4.0,
+        quadrature: MakeQuadrature = "exact",  # type: ignore[assignment]
+        nodes: Nodes = 50,
+    ) -> None:
+        super().__init__(features)
+        self.pieces, self.reach, self.step = pieces, reach, reach / pieces
+        self.params = 3 + 2 * pieces
+        self.rule = quadrature(nodes)
+
+    def _knots(self, raw: Tensor, sign: Tensor, length: Tensor) -> Knots:
+        """N on the side of zero that `sign` says, from zero outward."""
+        middle, right, left = raw.split([1, self.pieces, self.pieces])
+        values = torch.cat([middle, torch.lerp(left, right, (sign + 1) / 2)])
+        return Knots(bounded(values, LOG_LIMIT), self.step, length)
+
+    def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        x, params = rows_last(x, params)
+        shift, log_scale, raw = params.split([1, 1, self.params - 2])
+        log_scale = bounded(log_scale.squeeze(0), LOG_LIMIT)
+        u = (x + shift.squeeze(0)) * log_scale.exp()
+        sign = _sign(u)
+        size = u * sign
+        knots = self._knots(raw, sign, size.clamp(max=self.reach))
+        y = self.rule(knots) if self.training else integrate(knots.pieces())
+        log_slope = log_phi(knots.last())
+        y = y.addcmul(size - knots.length, log_slope.exp())
+        return (y * sign).T, (log_slope + log_scale).T
+
+    def solve(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        y, params = rows_last(y, params)
+        shift, log_scale, sign = params[0], bounded(params[1], LOG_LIMIT), _sign(y)
+        knots = self._knots(params[2:], sign, torch.full_like(y, self.reach))
+        t, n, left_over = solve(knots.pieces(), y * sign)
+        log_slope = log_phi(n)
+        u = sign * t.addcmul(left_over, (-log_slope).exp())
+        return (u * (-log_scale).exp() - shift).T, -(log_slope + log_scale).T
+
+
+def _sign(x: Tensor) -> Tensor:
+    """±1 and never 0, so that the slope at zero comes out right."""
+    return torch.ones_like(x).copysign(x.detach())

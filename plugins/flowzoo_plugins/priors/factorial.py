@@ -1,0 +1,70 @@
+"""Priors whose coordinates are independent and alike."""
+
+import torch
+from torch import Tensor, distributions
+from torch.distributions import Distribution, constraints
+
+from flowzoo import Positive, Prior
+
+
+def _independent(each: Distribution) -> Distribution:
+    return distributions.Independent(each, 1, validate_args=False)
+
+
+class Normal(Prior):
+    """The standard normal."""
+
+    def forward(self, context: Tensor | None = None) -> Distribution:
+        return _independent(distributions.Normal(self.zeros, self.zeros + 1, validate_args=False))
+
+
+class Exponential(Prior):
+    """The standard exponential, on [0, ∞)."""
+
+    def forward(self, context: Tensor | None = None) -> Distribution:
+        return _independent(distributions.Exponential(self.zeros + 1, validate_args=False))
+
+
+class StudentT(Prior):
+    """Student's t with `df` degrees of freedom."""
+
+    def __init__(self, features: int, context: int = 0, df: Positive = 5.0) -> None:
+        super().__init__(features, context)
+        self.df = df
+
+    def forward(self, context: Tensor | None = None) -> Distribution:
+        df, zeros = self.zeros + self.df, self.zeros
+        return _independent(distributions.StudentT(df, zeros, zeros + 1, validate_args=False))
+
+
+class Logistic(Prior):
+    """The standard logistic, log p(z) = −log(1 + eᶻ) − log(1 + e⁻ᶻ), as in NICE."""
+
+    def forward(self, context: Tensor | None = None) -> Distribution:
+        return _independent(_Logistic(self.zeros))
+
+
+class _Logistic(Distribution):
+    """torch has none, and its logit of a uniform clips the density's tails."""
+
+    arg_constraints: dict[str, constraints.Constraint] = {}  # noqa: RUF012
+    support = constraints.real
+    has_rsample = True
+
+    def __init__(self, zeros: Tensor) -> None:
+        super().__init__(zeros.shape, validate_args=False)
+        self.zeros = zeros
+
+    @property
+    def mean(self) -> Tensor:
+        return self.zeros
+
+    def expand(self, batch_shape: torch.Size, _instance: None = None) -> "_Logistic":  # type: ignore[override]
+        return _Logistic(self.zeros.expand(batch_shape))
+
+    def log_prob(self, value: Tensor) -> Tensor:
+        return 2 * torch.nn.functional.logsigmoid(value) - value
+
+    def rsample(self, sample_shape: torch.Size = torch.Size()) -> Tensor:  # type: ignore[override]  # noqa: B008
+        uniform = self.zeros.new_empty(self._extended_shape(sample_shape)).uniform_()
+        return uniform.logit(torch.finfo(uniform.dtype).eps)

@@ -1,0 +1,96 @@
+"""The contract checks, over every registered model and component."""
+
+import pytest
+import torch
+
+import flowzoo
+from flowzoo import testing
+from flowzoo.registry import entries
+
+
+def names(kind):
+    return [entry.name for entry in entries(kind)]
+
+
+def small(model, shape, context=0, **knobs):
+    torch.manual_seed(0)
+    return testing.randomize(flowzoo.build(model, shape, context, **{"width": 16} | knobs))
+
+
+STRUCTURE = {"map": "constrained-units", "conditioner": {"name": "masked-mlp", "width": 16}}
+OPTIONS = {
+    "coupling": STRUCTURE | {"conditioner": {"name": "mlp", "width": 16}},
+    "autoregressive": STRUCTURE | {"flip": True},
+    "permute": {"order": "random"},
+    "integrated-net": {"width": 24},
+    "constrained-net": {"width": 24},
+    "mlp": {"width": 16},
+    "conv": {"width": 8},
+}
+IMAGES_ONLY = {"conv", "squeeze"}
+COMPONENTS = [
+    (kind, name)
+    for kind in ("layer", "map", "conditioner", "prior", "quadrature")
+    for name in names(kind)
+]
+VARIANTS = [
+    ("cnf-paper", {"positivity": "squaring"}),
+    ("cnf-paper", {"init": "small", "train_outer": False}),
+    ("cnf-paper", {"hidden_layers": 3}),
+    ("cnf-paper", {"depth": 2}),
+    ("unf-paper", {"hidden_layers": 2}),
+    ("unf-paper", {"norm_input": True, "train_outer": True}),
+    ("unf-paper", {"depth": 2}),
+    ("nice-paper", {"whitening": ["cholesky", "triangular"]}),
+]
+
+
+@pytest.mark.parametrize("features", [1, 2, 5])
+@pytest.mark.parametrize("prior", names("prior"))
+@pytest.mark.parametrize("model", names("model"))
+def test_model_with_prior(model, prior, features):
+    testing.check_flow(small(model, features, prior=prior))
+
+
+@pytest.mark.parametrize("model", names("model"))
+def test_model_with_context(model):
+    flow = small(model, 2, context=3)
+    testing.check_flow(flow)
+    x = flow.sample(1, torch.zeros(3))
+    assert flow.log_prob(x, torch.zeros(3)) != flow.log_prob(x, torch.ones(3))
+
+
+@pytest.mark.parametrize("model", names("model"))
+def test_model_on_images(model):
+    testing.check_flow(small(model, (3, 2, 2)))
+
+
+@pytest.mark.parametrize("model", names("model"))
+def test_untrained_model(model):
+    testing.check_flow(flowzoo.build(model, 2, width=16))
+
+
+@pytest.mark.parametrize(("model", "knobs"), VARIANTS, ids=str)
+def test_variant(model, knobs):
+    testing.check_flow(small(model, 1, **knobs))
+    testing.check_flow(small(model, 3, context=2, **knobs))
+
+
+def shapes_for(name):
+    return ((2, 4, 4),) if name in IMAGES_ONLY else (1, 2, 5)
+
+
+@pytest.mark.parametrize(("kind", "name"), COMPONENTS)
+def test_component(kind, name):
+    spec = {"name": name, **OPTIONS.get(name, {})}
+    testing.check_component(kind, spec, shapes_for(name), reload=False)
+
+
+def test_everything_loads_in_a_new_process():
+    flows = [small(model, 3, prior=prior) for model in names("model") for prior in names("prior")]
+    flows += [small(model, 3, context=2, **knobs) for model, knobs in VARIANTS]
+    flows += [small("nice", (1, 4, 4)), small("unf", 2).double()]
+    for kind, name in COMPONENTS:
+        spec = {"name": name, **OPTIONS.get(name, {})}
+        flows.append(testing.flow_around(kind, spec, shapes_for(name)[-1]))
+    testing.check_reload(*flows)
