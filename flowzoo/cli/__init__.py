@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from flowzoo.cli import evaluate, fit, plugins, sample, score
+from flowzoo.cli import evaluate, fit, plugins, sample, score, study
 from flowzoo.cli.shared import say
 from flowzoo.errors import FlowzooError
 
@@ -21,6 +21,7 @@ app.command("fit")(fit.fit)
 app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
 app.command("sample")(sample.sample)
+app.command("study")(study.study)
 app.command("plugins")(plugins.plugins)
 
 

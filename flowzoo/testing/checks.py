@@ -66,7 +66,9 @@ def check_jacobian(flow: Flow) -> None:
             slopes = [torch.autograd.grad(c, point, retain_graph=True)[0] for c in columns]
             jacobians.append(torch.stack(slopes, 1).flatten(2))
             error = (claimed - jacobians[-1].slogdet()[1]).abs().max()
-            _require(error < 1e-5, f"{name}'s log-determinant is off the Jacobian's by {error:.2g}.")
+            _require(
+                error < 1e-5, f"{name}'s log-determinant is off the Jacobian's by {error:.2g}."
+            )
         error = (jacobians[0] @ jacobians[1] - torch.eye(flow.features)).abs().max()
         _require(error < 1e-4, f"The Jacobian of {name}'s inverse is off by {error:.2g}.")
         x = y
@@ -81,7 +83,9 @@ def check_round_trip(flow: Flow) -> None:
         x, context = _rows(flow, 64, spread), _contexts(flow, 64)
         back = flow.decode(flow.encode(x, context), context)
         supported = flow.log_prob(x, context) != -math.inf
-        error = (back.double() - x.double()).flatten(1).norm(dim=1) / x.double().flatten(1).norm(dim=1)
+        error = (back.double() - x.double()).flatten(1).norm(dim=1) / x.double().flatten(1).norm(
+            dim=1
+        )
         worst = error.masked_fill(~supported, 0).max()
         _require(worst < 1e-6, f"The round trip at {spread:g} σ is off by {worst:.2g} of a row.")
 
@@ -94,10 +98,13 @@ def check_density(flow: Flow, count: int = 20_000) -> None:
     context = _contexts(flow)
     samples = flow.sample(count, context)
     _require(samples.isfinite().all(), "Some samples are not finite.")
-    mass, counts = mass_by_cell(lambda x: flow.log_prob(x, context), samples)
-    _require(abs(mass.sum() - 1) < 2e-3, f"The density has mass {mass.sum():.4f}.")
-    expected = mass * count
-    surprise = ((counts - expected) / (expected + 4).sqrt()).abs().max()
+    # A fault in the flow survives a finer integral, and a fault of the integral does not.
+    for effort in (16,) if flow.features == 1 else (1, 4):
+        mass, counts = mass_by_cell(lambda x: flow.log_prob(x, context), samples, effort)
+        surprise = ((counts - mass * count) / (mass * count + 4).sqrt()).abs().max()
+        if abs(mass.sum() - 1) < 1e-3 and surprise < 5:
+            return
+    _require(abs(mass.sum() - 1) < 1e-3, f"The density has mass {mass.sum():.4f}.")
     _require(surprise < 5, f"The samples stray from the density by {surprise:.1f} standard errors.")
 
 
@@ -155,7 +162,9 @@ def check_reload(*flows: Flow) -> None:
         _require(done.returncode == 0, f"A new process cannot load the flow:\n{done.stderr}")
         for i, before in enumerate(scores):
             after = load_file(Path(folder, f"{i}.scores"))["scores"]
-            _require(torch.allclose(after, before, 1e-6), f"Flow {i} scores differently once loaded.")
+            _require(
+                torch.allclose(after, before, 1e-6), f"Flow {i} scores differently once loaded."
+            )
 
 
 def check_flow(flow: Flow) -> None:

@@ -27,13 +27,12 @@ def mean_phi(n0: Tensor, n1: Tensor) -> Tensor:
     above = above0 + above1
     share_above = above / (above - below0 - below1).clamp(min=1e-12)
     gap = (below1 - below0).abs()
-    # The quotient's gradient cancels for a small gap, so a series stands in there.
-    small = 1e-3 if gap.dtype == torch.float64 else 3e-2
-    series = 1 - gap * (1 / 2 - gap * (1 / 6 - gap / 24))
+    # (1 − e^−gap) / gap and its gradient cancel for a small gap, so a series stands in there.
+    small = 5e-3 if gap.dtype == torch.float64 else 0.15
+    series = 1 - gap * (1 / 2 - gap * (1 / 6 - gap * (1 / 24 - gap / 120)))
     wide = -gap.clamp(min=small)
-    mean_below = below0.maximum(below1).exp() * torch.where(
-        gap < small, series, wide.expm1() / wide
-    )
+    decay = torch.where(gap < small, series, (wide.exp() - 1) / wide)
+    mean_below = below0.maximum(below1).exp() * decay
     return torch.lerp(mean_below, 1 + above / 2, share_above)
 
 

@@ -5,10 +5,11 @@ from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import logsigmoid
 
 from flowzoo import ALL, Count, Map, Positive, Range
 from flowzoo_plugins.box import Box, continued
+
+SATURATED = 16.0
 
 
 class ConstrainedNet(Map):
@@ -64,23 +65,29 @@ class ConstrainedNet(Map):
                 weight.clamp_(min=self.epsilon)
 
     def _positive(self, weight: Tensor) -> Tensor:
-        # The 1e-30 keeps the logarithm's gradient finite when a parameter passes through zero.
-        return weight.square() + 1e-30 if self.squaring else weight
+        return weight.square() if self.squaring else weight
 
     def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
         inside = self.box(x, at)
         w, a = self._positive(self.inner[at]), self._positive(self.outer[at]) * self.tau
-        units, log_slopes = _tanh(params.addcmul(w, inside[..., None]), w.log())
+        units, slopes, log_factor = _tanh(params.addcmul(w, inside[..., None]))
+        chain = w  # the rest of each unit's derivative by the chain rule
         for weight, bias in zip(self.hidden, self.biases, strict=True):
-            weight = self._positive(weight[at])
-            top = log_slopes.detach().amax(-1, keepdim=True)
-            both = torch.stack([units, (log_slopes - top).exp()])
-            units, slopes = torch.einsum("brim,imk->brik", both, weight)
-            units, log_slopes = _tanh(units + bias[at], slopes.log() + top)
-        return continued((a * units).sum(-1), (log_slopes + a.log()).logsumexp(-1), x - inside)
+            both = torch.stack([units, slopes * chain])
+            h, chain = torch.einsum("brim,imk->brik", both, self._positive(weight[at]))
+            units, slopes, log_more = _tanh(h + bias[at])
+            log_factor = log_factor + log_more
+        log_slope = (slopes * (a * chain)).sum(-1).log() + log_factor
+        return continued((a * units).sum(-1), log_slope, x - inside)
 
 
-def _tanh(h: Tensor, log_slope: Tensor) -> tuple[Tensor, Tensor]:
-    """tanh(h), and its log-slope by the chain rule: tanh′(h) = 4 σ(2h)² e^(−2h)."""
-    twice = 2 * h
-    return h.tanh(), (log_slope + math.log(4) - twice).add(logsigmoid(twice), alpha=2)
+def _tanh(h: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+    """tanh(h), and tanh′(h) = 4 σ(2h) σ(−2h) as slopes times a factor, with the factor's log.
+
+    As in logsumexp, the factor that all units share is taken out, so that the sum of the slopes
+    cannot underflow: past saturation, moving every h toward zero by c multiplies them by e²ᶜ.
+    """
+    excess = (h.detach().abs().amin(-1) - SATURATED).clamp(min=0)
+    twice = (2 * h).addcmul(h.detach().sign(), excess[..., None], value=-2)
+    rising, falling = twice.sigmoid(), (-twice).sigmoid()
+    return rising - falling, rising * falling, math.log(4) - 2 * excess
