@@ -1,5 +1,6 @@
 """`fit`, `build` and `load`."""
 
+import math
 import os
 from collections.abc import Mapping, Sequence
 from functools import partial
@@ -82,6 +83,7 @@ def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any
         knobs: keys of the config's `model` section, such as `width=64`.
     """
     from flowzoo.config.recipes import compose
+    from flowzoo.config.settings import Facts
 
     sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
     whole = all(hasattr(size, "__index__") for size in (*sizes, context))
@@ -92,6 +94,7 @@ def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any
         )
     sizes, images = tuple(map(int, sizes)), len(sizes) == 3
     config = compose({}, model, {"model": knobs}, lambda _: images)
+    config = config.for_data(Facts(images, math.prod(sizes)))
     codec: Codec
     if images:
         codec = ImageCodec(sizes, int(context))

@@ -32,3 +32,19 @@ def cli(tmp_path, monkeypatch, capsys):
         return (stop.value.code, *capsys.readouterr())
 
     return run
+
+
+@pytest.fixture
+def plugin():
+    """Registers hooks, given as their results, for one test."""
+    import flowzoo
+    from flowzoo.registry import discovery
+
+    def register(package="test-plugin", **results):
+        hooks = {name: flowzoo.hookimpl(lambda *, r=r: r) for name, r in results.items()}
+        flowzoo.register(
+            type("Plugin", (), {k: staticmethod(v) for k, v in hooks.items()}), package
+        )
+
+    yield register
+    discovery._registry.cache_clear()

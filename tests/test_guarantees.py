@@ -86,6 +86,13 @@ def test_component(kind, name):
     testing.check_component(kind, spec, shapes_for(name), reload=False)
 
 
+@pytest.mark.parametrize("mask", ["odd-even", "channels", "checkerboard"])
+@pytest.mark.parametrize("flip", [False, True])
+def test_coupling_masks(mask, flip):
+    spec = {"name": "coupling", "mask": mask, "flip": flip, **OPTIONS["coupling"]}
+    testing.check_component("layer", spec, (3, (3, 3, 2)), reload=False)
+
+
 def test_everything_loads_in_a_new_process():
     flows = [small(model, 3, prior=prior) for model in names("model") for prior in names("prior")]
     flows += [small(model, 3, context=2, **knobs) for model, knobs in VARIANTS]

@@ -24,5 +24,10 @@ model:
             dropout: ${model.dropout}
 optim:
   name: muon
-  lr: 3.0e-3
+  lr: 1.0e-2
   muon_lr: 1.0e-2
+cases:
+  - when: {max_columns: 2}
+    model: {width: 64, units: 12}
+  - when: {max_columns: 1}
+    model: {width: 8}

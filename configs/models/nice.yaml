@@ -1,12 +1,14 @@
 # NICE (additive couplings and a diagonal scaling) in its practical form; the default for images.
 model:
-  depth: 6
+  depth: 8
   width: 128
   hidden_layers: 2
-  dropout: 0.0
-  prior: logistic
-  scaling: robust
+  prior: normal
+  conditioner: mlp     # or conv, for images
+  mask: odd-even       # or checkerboard, for images
   whitening: [asinh, cholesky]
+  scale_rate: 5        # how much faster than the rest the scaling learns
+  scaling: robust
   layers:
     - repeat: 1
       layers: ${model.whitening}
@@ -14,17 +16,20 @@ model:
       layers:
         - name: coupling
           flip: false
+          mask: ${model.mask}
           map: shift
           conditioner:
-            name: mlp
+            name: ${model.conditioner}
             width: ${model.width}
             hidden_layers: ${model.hidden_layers}
-            activation: silu
-            dropout: ${model.dropout}
     - name: scale
-      rate: 10
-      fit: true
+      rate: ${model.scale_rate}
 optim:
   name: muon
   lr: 3.0e-3
   muon_lr: 1.0e-2
+cases:
+  - when: {images: true}
+    model: {width: 256, prior: logistic, whitening: [standardize]}
+    data: {batch_size: 128}
+    optim: {name: adam, lr: 2.0e-3, weight_decay: 0.3, warmup: 0.02, bfloat16: auto}

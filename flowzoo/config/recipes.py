@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Mapping
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -9,9 +10,11 @@ from flowzoo.config.overrides import MODEL_KEYS, dotted, merged, override
 from flowzoo.config.settings import (
     SECTIONS,
     DataSettings,
+    Facts,
     OptimSettings,
     RunConfig,
     WandbSettings,
+    When,
     checked,
 )
 from flowzoo.config.yamlio import literal, read_yaml, resolve
@@ -21,6 +24,7 @@ from flowzoo.registry import complete, entries, find
 
 EXAMPLE = "example"
 DEFAULT_MODELS = {False: "unf", True: "nice"}  # by whether the data are images
+GROUPS = ("data", "model", "optim", "trainer", "wandb")
 FILE_KEYS = ("path", "val", "test", "root")
 
 
@@ -67,13 +71,21 @@ def compose(
     model = next((str(name) for name in named if name is not None), None)
     if model is not None and model != recipe["model"].get("name"):
         recipe |= {"model": {}, "optim": {}}  # they were chosen for another model
-    images = holds_images(data_settings(recipe, overrides))
+    facts = Facts(holds_images(data_settings(recipe, overrides)))
     name = model or recipe["model"].get("name")
     if name is None and "layers" not in recipe["model"]:
-        name = DEFAULT_MODELS[images]
-    tree = _over_model(recipe, name, images)
+        name = DEFAULT_MODELS[facts.images]
+    return _config(recipe, name, overrides, facts)
+
+
+def _config(
+    recipe: dict[str, Any], name: str | None, overrides: dict[str, Any], facts: Facts
+) -> RunConfig:
+    tree = _over_model(recipe, name, facts)
     _apply(tree, overrides)
-    return _checked(resolve(tree))
+    config = _checked(resolve(tree))
+    config.for_data = partial(_config, recipe, name, overrides)
+    return config
 
 
 def data_settings(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> DataSettings:
@@ -85,6 +97,8 @@ def data_settings(recipe: Mapping[str, Any], overrides: Mapping[str, Any]) -> Da
 
 def _apply(tree: dict[str, Any], overrides: Mapping[str, Any]) -> None:
     for key, value in overrides.items():
+        if key in GROUPS:
+            raise FlowzooError(f"'{key}' holds keys and values. Set one of them: {key}.KEY=VALUE.")
         for source, other in (("path", "dataset"), ("dataset", "path")):
             if key == f"data.{source}" and value is not None:
                 tree["data"][other] = None
@@ -98,13 +112,13 @@ def _sections(recipe: Mapping[str, Any]) -> dict[str, Any]:
     for key in tree:
         if key not in SECTIONS:
             raise unknown("config section", key, SECTIONS)
-    for key in ("data", "model", "optim", "trainer", "wandb"):
+    for key in GROUPS:
         if not isinstance(tree.setdefault(key, {}), dict):
             raise FlowzooError(f"'{key}' must hold keys and values, not {tree[key]!r}.")
     return tree
 
 
-def _over_model(recipe: dict[str, Any], name: str | None, images: bool) -> dict[str, Any]:
+def _over_model(recipe: dict[str, Any], name: str | None, facts: Facts) -> dict[str, Any]:
     defaults = {
         "data": asdict(DataSettings()),
         "model": {"name": "custom", "prior": "normal", "scaling": "standard"},
@@ -115,9 +129,13 @@ def _over_model(recipe: dict[str, Any], name: str | None, images: bool) -> dict[
     if name is None or (own_layers and all(entry.name != name for entry in entries("model"))):
         return merged(defaults, recipe)
     base = read_yaml(Path(name) if is_yaml(name) else find("model", name).value)
-    for_images = base.pop("images", {})
+    cases = base.pop("cases", [])
     tree = merged(defaults, _sections(base))
-    tree = merged(tree, _sections(for_images)) if images else tree
+    if not isinstance(cases, list) or not all(isinstance(case, dict) for case in cases):
+        raise FlowzooError(f"In the model {name}, 'cases' must be a list, each with a 'when'.")
+    for case in cases:
+        if checked(When, case.pop("when", None), "when").holds(facts):
+            tree = merged(tree, _sections(case))
     template = tree["model"].get("layers")
     for key in () if own_layers else recipe["model"]:
         if key not in (*tree["model"], *MODEL_KEYS):

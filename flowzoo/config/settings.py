@@ -1,6 +1,8 @@
 """Every setting of a run outside its model, with its type and its default."""
 
-from dataclasses import asdict, dataclass, field, fields
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 from flowzoo.errors import FlowzooError, unknown
@@ -23,7 +25,6 @@ class DataSettings:
     drop: list[str] = field(default_factory=list)
     infer: bool = False
     resize: Count | list[Count] | None = None
-    mirror: bool = False
     encoding: str = "utf-8"
     separator: str | None = None
     decimal: str | None = None
@@ -53,8 +54,31 @@ class WandbSettings:
 
 
 @dataclass
+class Facts:
+    """What is known of the data. A model's YAML may choose its settings by these."""
+
+    images: bool
+    columns: float = math.inf
+    rows: float = math.inf
+
+
+@dataclass
+class When:
+    images: bool | None = None
+    max_columns: float = math.inf
+    max_rows: float = math.inf
+
+    def holds(self, facts: Facts) -> bool:
+        small = facts.columns <= self.max_columns and facts.rows <= self.max_rows
+        return small and self.images in (None, facts.images)
+
+
+@dataclass
 class RunConfig:
-    """A resolved, checked config. `architecture` follows from `model`."""
+    """A resolved, checked config. `architecture` follows from `model`.
+
+    `for_data` gives it again for data whose size has become known.
+    """
 
     seed: Seed = 0
     data: DataSettings = field(default_factory=DataSettings)
@@ -64,9 +88,11 @@ class RunConfig:
     wandb: WandbSettings = field(default_factory=WandbSettings)
     metrics: list[Diagnostic] = field(default_factory=list)
     architecture: dict[str, Any] = field(default_factory=dict, init=False)
+    for_data: Callable[[Facts], "RunConfig"] = field(init=False, compare=False, repr=False)
 
     def tree(self) -> dict[str, Any]:
-        return {key: value for key, value in asdict(self).items() if key != "architecture"}
+        values = {key: getattr(self, key) for key in SECTIONS}
+        return {k: vars(v).copy() if is_dataclass(v) else v for k, v in values.items()}
 
 
 SECTIONS = [item.name for item in fields(RunConfig) if item.init]

@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Literal
 
+import torch
 from torch import Tensor
 from torch.distributions import constraints
 
@@ -14,9 +15,12 @@ from flowzoo.flow.structure import Conditioned, MakeConditioner, MakeMap
 class Coupling(Conditioned):
     """y₁ = x₁ and y₂ = map(x₂; conditioner(x₁)) (Dinh, Krueger and Bengio 2014).
 
-    `mask` splits the values into odd and even ones, or the channels into two halves. `flip`
-    swaps the roles of the two parts. A single value is always the part that changes.
+    `mask` splits the values into odd and even ones, the channels into two halves, or the pixels
+    into the colours of a checkerboard. `flip` swaps the roles of the two parts. A single value is
+    always the part that changes.
     """
+
+    kept: Tensor | None
 
     def __init__(
         self,
@@ -25,16 +29,22 @@ class Coupling(Conditioned):
         *,
         map: MakeMap,
         conditioner: MakeConditioner,
-        mask: Literal["odd-even", "channels"] = "odd-even",
+        mask: Literal["odd-even", "channels", "checkerboard"] = "odd-even",
         flip: bool = False,
     ) -> None:
         super().__init__(shape, context)
-        self.view = (self.features,) if mask == "odd-even" else self.shape
-        size, rest = self.view[0], self.view[1:]
-        if mask == "odd-even":
-            parts = [slice(0, size, 2), slice(1, size, 2)]
-        else:
+        board = mask == "checkerboard" and len(shape) == 3
+        self.view = self.shape if board or mask == "channels" else (self.features,)
+        size, rest, kept = self.view[0], self.view[1:], None
+        if board:
+            # Both parts keep the image's shape, and each ignores the other's pixels.
+            parts = [slice(0, size, 1)] * 2
+            kept = (torch.arange(rest[0])[:, None] + torch.arange(rest[1])) % 2 == flip
+        elif mask == "channels":
             parts = [slice(0, (size + 1) // 2, 1), slice((size + 1) // 2, size, 1)]
+        else:
+            parts = [slice(0, size, 2), slice(1, size, 2)]
+        self.register_buffer("kept", kept, persistent=False)
         self.seen, self.changed = parts[::-1] if flip or size == 1 else parts
         seen, changed = ((len(range(size)[part]), *rest) for part in (self.seen, self.changed))
         self.assemble(seen, changed, context, map, conditioner)
@@ -43,7 +53,8 @@ class Coupling(Conditioned):
 
     def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
         x = x.reshape(len(x), *self.view)
-        return x[:, self.seen], x[:, self.changed].flatten(1)
+        seen = x[:, self.seen] if self.kept is None else x * self.kept
+        return seen, x[:, self.changed].flatten(1)
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         return self._change(self.map, x, context)
@@ -57,6 +68,9 @@ class Coupling(Conditioned):
         seen, changed = self.split(x)
         changed, log_slope = apply(changed, self.conditioner.flat(seen, context))
         changed = changed.unflatten(1, self.conditioner.outputs)
+        if self.kept is not None:
+            log_slope = log_slope.reshape(x.shape) * ~self.kept
+            return torch.where(self.kept, x, changed), log_slope.flatten(1).sum(1)
         at = self.changed
         y = x.reshape(len(x), *self.view).slice_scatter(changed, 1, at.start, at.stop, at.step)
         return y.reshape(x.shape), log_slope.sum(1)

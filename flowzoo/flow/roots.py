@@ -43,4 +43,4 @@ def find_root(f: Increasing, y: Tensor) -> Tensor:
         x = torch.where(active, x - step + 0 * error, x)  # a NaN from f must reach x
         previous = step.abs()
         active &= previous > close
-    return torch.where(y.isfinite() & ~active, x, torch.nan)
+    return torch.where(y.isfinite() & x.isfinite() & ~active, x, torch.nan)

@@ -51,7 +51,6 @@ class TrainingBatches:
     size: int
     seed: int
     noisy: bool
-    mirror: bool
     rank: int
     processes: int
     position: int = 0
@@ -65,16 +64,12 @@ class TrainingBatches:
         mine = slice(self.rank, None, self.processes)
         for start in range(first * self.size, len(self) * self.size, self.size):
             part, noise = self.rows[order[start : start + self.size][mine]], None
-            values = part.values
             if self.noisy:
-                # Drawn for the global batch, so a row's noise is the same on any number of processes.
+                # Drawn for the global batch, so it is the same on any number of processes.
                 source = generator(self.seed, 1, self.position)
-                noise = torch.rand(self.size, *values.shape[1:], generator=source)[mine]
-                if self.mirror:
-                    chosen = torch.rand(self.size, 1, 1, 1, generator=source)[mine] < 0.5
-                    values = torch.where(chosen, values.flip(-1), values)
+                noise = torch.rand(self.size, *part.values.shape[1:], generator=source)[mine]
             self.position += 1
-            yield Batch(values, part.context, noise, self.processes / self.size)
+            yield Batch(part.values, part.context, noise, self.processes / self.size)
 
     def state_dict(self) -> dict[str, int]:
         return {"position": self.position}

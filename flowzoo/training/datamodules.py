@@ -21,7 +21,7 @@ class _InMemory(LightningDataModule):
     of one step over all processes.
     """
 
-    noisy = mirror = False
+    noisy = False
 
     def __init__(
         self,
@@ -69,9 +69,7 @@ class _InMemory(LightningDataModule):
             raise FlowzooError(
                 f"A batch of {self.batch_size} is too small for {processes} processes."
             )
-        return TrainingBatches(
-            self.train, self.batch_size, self.seed, self.noisy, self.mirror, rank, processes
-        )
+        return TrainingBatches(self.train, self.batch_size, self.seed, self.noisy, rank, processes)
 
     def val_dataloader(self) -> EvaluationBatches:
         return EvaluationBatches(self.val, *self._place())
@@ -96,13 +94,9 @@ class TableDataModule(_InMemory):
 
 
 class ImageDataModule(_InMemory):
-    """8-bit images, from arrays or tensors. `mirror` flips half of them at random in training."""
+    """8-bit images, from arrays or tensors."""
 
     noisy = True
-
-    def __init__(self, *args: Any, mirror: bool = False, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.mirror = mirror
 
     def _values(self, data: Any, source: str) -> Tensor:
         return as_images(data, source)

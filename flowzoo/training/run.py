@@ -13,7 +13,7 @@ from lightning.pytorch.utilities.rank_zero import rank_zero_only
 
 from flowzoo.analysis.diagnostics import Diagnostics
 from flowzoo.analysis.evaluation import evaluate
-from flowzoo.config.settings import RunConfig
+from flowzoo.config.settings import Facts, RunConfig
 from flowzoo.config.yamlio import to_yaml
 from flowzoo.data import runfolder
 from flowzoo.data.dataset import Splits
@@ -54,7 +54,10 @@ def train(
     started = time.perf_counter()
     with torch.random.fork_rng([]), quiet_lightning():
         torch.manual_seed(config.seed)
-        flow, data = _prepare(config, read())
+        splits = read()
+        facts = Facts(splits.columns is None, splits.train[0].numel(), len(splits.train))
+        config = config.for_data(facts)
+        flow, data = _prepare(config, splits)
         diagnostics = Diagnostics(flow, data.val.values, config.metrics, true_density(config.data))
         tracker: Tracker | None = None
         best = KeepBest()
@@ -107,7 +110,7 @@ def _prepare(config: RunConfig, splits: Splits) -> tuple[Flow, TableDataModule |
     data: TableDataModule | ImageDataModule
     codec: Codec
     if splits.columns is None:
-        data = ImageDataModule(*parts, mirror=config.data.mirror, **options)
+        data = ImageDataModule(*parts, **options)
         codec = ImageCodec(tuple(splits.train.shape[1:]), 0)
     else:
         data = TableDataModule(*parts, **options)

@@ -1,6 +1,7 @@
 """Networks that give a map its parameters."""
 
 from flowzoo import hookimpl
+from flowzoo_plugins.conditioners.conv import Conv
 from flowzoo_plugins.conditioners.masked_linear import MaskedLinear
 from flowzoo_plugins.conditioners.masked_mlp import MaskedMLP
 from flowzoo_plugins.conditioners.mlp import MLP
@@ -10,6 +11,7 @@ from flowzoo_plugins.conditioners.mlp import MLP
 def flowzoo_conditioners() -> dict[str, type]:
     return {
         "mlp": MLP,
+        "conv": Conv,
         "masked-linear": MaskedLinear,
         "masked-mlp": MaskedMLP,
     }

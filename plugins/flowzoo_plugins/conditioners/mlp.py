@@ -2,16 +2,16 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated, Literal
+from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
-from flowzoo import Conditioner, Count, Fraction, Range, Shape
+from flowzoo import Conditioner, Count, Range, Shape
 
 
 class MLP(Conditioner):
-    """`hidden_layers` layers of `width` units, and a linear output that starts at zero."""
+    """`hidden_layers` layers of `width` ReLU units, and a linear output that starts at zero."""
 
     def __init__(
         self,
@@ -21,17 +21,10 @@ class MLP(Conditioner):
         context: int = 0,
         width: Count = 512,
         hidden_layers: Annotated[int, Range(1, 64)] = 2,
-        activation: Literal["relu", "silu"] = "relu",
-        dropout: Fraction = 0.0,
     ) -> None:
         super().__init__(inputs, outputs, params, context)
-        layers: list[nn.Module] = []
-        for before, after in pairwise(
-            [max(math.prod(inputs) + context, 1)] + [width] * hidden_layers
-        ):
-            layers += [nn.Linear(before, after), nn.ReLU() if activation == "relu" else nn.SiLU()]
-            layers += [nn.Dropout(dropout)]
-        self.hidden = nn.Sequential(*layers)
+        sizes = [max(math.prod(inputs) + context, 1), *[width] * hidden_layers]
+        self.hidden = nn.ModuleList(nn.Linear(before, after) for before, after in pairwise(sizes))
         self.last = nn.Linear(width, self.footprint)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
@@ -41,4 +34,6 @@ class MLP(Conditioner):
         x = x.flatten(1) if context is None else torch.cat([x.flatten(1), context], 1)
         if not x.shape[1]:  # a coupling of one coordinate sees nothing
             x = x.new_ones(len(x), 1)
-        return self.last(self.hidden(x)).unflatten(1, (*self.outputs, self.params))
+        for layer in self.hidden:
+            x = layer(x).relu_()
+        return self.last(x).unflatten(1, (*self.outputs, self.params))

@@ -27,17 +27,13 @@ class _Rescale(Layer):
 
 
 class Standardize(_Rescale):
-    """Centre each value on its median, and divide by its mean absolute deviation plus `damping`."""
+    """Centre each value on its median, and divide by its mean absolute deviation."""
 
     sample_rows = 16384
 
-    def __init__(self, shape: Shape, context: int = 0, damping: float = 0.0) -> None:
-        super().__init__(shape, context)
-        self.damping = damping
-
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
         self.center.copy_(x.median(0).values)
-        self.scale.copy_(((x - self.center).abs().mean(0) + self.damping).clamp(min=1e-6))
+        self.scale.copy_((x - self.center).abs().mean(0).clamp(min=1e-6))
 
 
 class UnitBall(_Rescale):

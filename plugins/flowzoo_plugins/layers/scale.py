@@ -9,21 +9,15 @@ from flowzoo import Layer, Positive, Shape
 class Scale(Layer):
     """y = exp(s) ⊙ x, with log-determinant Σ sᵢ. The sorted exp(−s) are the model's spectrum.
 
-    s is `rate` times the stored parameter, so that under Adam it learns that much faster. With
-    `fit` it starts where each output has a mean absolute value of one.
+    s is `rate` times the stored parameter, so that under Adam it learns that much faster.
     """
 
-    def __init__(
-        self, shape: Shape, context: int = 0, rate: Positive = 1.0, fit: bool = False
-    ) -> None:
-        super().__init__(shape, context)
-        self.rate, self.fit = rate, fit
-        self.sample_rows = self.sample_rows if fit else 0
-        self.raw = nn.Parameter(torch.zeros(shape))
+    sample_rows = 0
 
-    def initialize(self, x: Tensor, context: Tensor | None) -> None:
-        if self.fit:
-            self.raw.copy_(-x.abs().mean(0).clamp(min=1e-6).log() / self.rate)
+    def __init__(self, shape: Shape, context: int = 0, rate: Positive = 1.0) -> None:
+        super().__init__(shape, context)
+        self.rate = rate
+        self.raw = nn.Parameter(torch.zeros(shape))
 
     def spectrum(self) -> Tensor:
         return (-self.rate * self.raw).exp().flatten().sort(descending=True).values

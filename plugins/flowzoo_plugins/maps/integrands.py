@@ -34,8 +34,8 @@ class Knots(Integrand):
         start, end = self.values[:-1], self.values[1:]
         k = torch.arange(len(start), device=start.device)[:, None, None]
         share = self.length / self.step - k
-        # Not clamp(0, 1): on a knot, that would pass the gradient to the pieces on both sides.
-        share = torch.where((share >= 1) & (k < len(start) - 1), 1, share.clamp(min=0))
+        # Not clamp(0, 1): on a knot, the gradient must go to exactly one of the two pieces.
+        share = torch.where((share >= 1) & (k < len(start) - 1), 1, share * (share >= 0))
         return Pieces(share * self.step, start, torch.lerp(start, end, share), 0)
 
     def last(self) -> Tensor:
@@ -80,7 +80,7 @@ class ReluSum(Integrand):
         length = self.length[..., None]
         first = self.c + self.w * self.origin  # each unit's input at t = 0
         on = first > 0
-        switches = -first.detach() / self.w.detach()
+        switches = (first.detach() / self.w.detach()).abs()
         switching = (on != (self.w > 0)) & (switches < length)
         switches = switches.masked_fill(~switching, torch.inf)
         order = _finite_first(switches)

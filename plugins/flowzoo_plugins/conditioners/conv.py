@@ -1,0 +1,47 @@
+"""A convolutional conditioner, for couplings on images."""
+
+from itertools import pairwise
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+
+from flowzoo import Conditioner, Count, FlowzooError, Range, Shape
+
+
+class Conv(Conditioner):
+    """3 × 3 convolutions: `hidden_layers` of `width` ReLU channels, and an output from zero.
+
+    The context adds a bias to each channel of the first.
+    """
+
+    def __init__(
+        self,
+        inputs: Shape,
+        outputs: Shape,
+        params: int,
+        context: int = 0,
+        width: Count = 32,
+        hidden_layers: Annotated[int, Range(1, 64)] = 2,
+    ) -> None:
+        super().__init__(inputs, outputs, params, context)
+        if len(inputs) != 3 or not inputs[0] or inputs[1:] != outputs[1:]:
+            raise FlowzooError(
+                "The conv conditioner needs images, and the mask 'checkerboard' or, with several "
+                "channels, 'channels'."
+            )
+        sizes = [inputs[0], *[width] * hidden_layers, outputs[0] * params]
+        layers = [nn.Conv2d(before, after, 3, padding=1) for before, after in pairwise(sizes)]
+        for weight in layers[-1].parameters():
+            nn.init.zeros_(weight)
+        self.first, self.rest = layers[0], nn.ModuleList(layers[1:])
+        self.given = nn.Linear(context, width, bias=False) if context else None
+        self.footprint = max(sizes) * inputs[1] * inputs[2]
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        h = self.first(x.contiguous(memory_format=torch.channels_last))
+        if self.given is not None:
+            h = h + self.given(context)[..., None, None]
+        for layer in self.rest:
+            h = layer(h.relu_())
+        return h.unflatten(1, (-1, self.params)).movedim(2, -1)
