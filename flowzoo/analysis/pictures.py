@@ -1,5 +1,6 @@
 """Pictures of a trained flow: its samples beside the data, and its spectrum."""
 
+import math
 from pathlib import Path
 
 import numpy as np
@@ -141,6 +142,17 @@ def _images(data: Tensor, samples: Tensor) -> Figure:
     show_images(left, data, 8, "Data")
     show_images(right, samples, 8, "Samples")
     return figure
+
+
+def draw_filled(pixels: Tensor, hidden: Tensor, filled: Tensor, path: Path) -> None:
+    """The images as given, with their masks in blue, and filled in."""
+    masked = torch.where(hidden, pixels.new_tensor([31, 111, 178]).view(3, 1, 1), pixels)
+    columns = math.ceil(math.sqrt(len(pixels)))
+    figure = Figure((11, 4), layout="constrained")
+    panels = {"Given": pixels, "Masked": masked, "Filled": filled}
+    for axes, (title, images) in zip(figure.subplots(1, 3), panels.items(), strict=True):
+        show_images(axes, images, columns, title)
+    save(figure, path)
 
 
 @torch.no_grad()

@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from flowzoo.cli import evaluate, fit, plugins, sample, score, study
+from flowzoo.cli import evaluate, fill, fit, interpolate, plugins, sample, score, study
 from flowzoo.cli.shared import say
 from flowzoo.errors import FlowzooError
 
@@ -21,6 +21,8 @@ app.command("fit")(fit.fit)
 app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
 app.command("sample")(sample.sample)
+app.command("fill")(fill.fill)
+app.command("interpolate")(interpolate.interpolate)
 app.command("study")(study.study)
 app.command("plugins")(plugins.plugins)
 

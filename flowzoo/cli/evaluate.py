@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flowzoo.cli.shared import Json, Model, reading, source_and_overrides
+from flowzoo.cli.shared import Json, Model, is_dataset, reading, source_and_overrides
 from flowzoo.errors import FlowzooError
 
 
@@ -25,13 +25,10 @@ def evaluate(
     from flowzoo.config.yamlio import read_yaml
     from flowzoo.data import runfolder
     from flowzoo.data.sources import load_splits, read_for, true_density
-    from flowzoo.registry import entries
 
     data, overrides = source_and_overrides(words)
     flow, truth = load(model), None
-    if data is not None and (
-        Path(data).exists() or all(e.name != data for e in entries("dataset"))
-    ):
+    if data is not None and not is_dataset(data):
         title, rows = data, read_for(flow.codec, data, reading(overrides))
     else:
         config = Path(model, runfolder.CONFIG)
@@ -40,8 +37,7 @@ def evaluate(
         if settings.dataset is None and settings.path is None:
             raise FlowzooError(f"{model} names no data. Give some: flowzoo eval MODEL DATA.")
         splits = load_splits(settings, recipe.get("seed", 0))
-        assert splits.val is not None
-        title, rows = ("Validation", splits.val) if splits.test is None else ("Test", splits.test)
+        title, rows = "Validation" if splits.test is None else "Test", splits.held_out
         truth = true_density(settings)
     result = evaluation.evaluate(flow, rows, truth)
     if as_json:

@@ -3,6 +3,8 @@
 import os
 import re
 import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
@@ -11,10 +13,17 @@ import typer
 from flowzoo.errors import FlowzooError
 
 if TYPE_CHECKING:
+    from torch import Tensor
+
     from flowzoo.config.settings import DataSettings
+    from flowzoo.flow.flow import Flow
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A data file or a folder of images.")]
+NamedData = Annotated[
+    str,
+    typer.Argument(metavar="DATA", help="A data file, a folder of images or a data set's name."),
+]
 DataOptions = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="How to read it, as in data.encoding=latin-1."),
@@ -47,6 +56,35 @@ def reading(overrides: dict[str, Any], recipe: dict[str, Any] | None = None) -> 
         if not key.startswith("data."):
             raise FlowzooError(f"Only data.* keys apply to this command, not '{key}'.")
     return data_settings(recipe or {}, overrides)
+
+
+def is_dataset(data: str) -> bool:
+    from flowzoo.registry import entries
+
+    return not Path(data).exists() and any(entry.name == data for entry in entries("dataset"))
+
+
+def rows_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Tensor":
+    """The rows of a file or folder, or the test rows of a named data set."""
+    from flowzoo.data.sources import load_splits, read_for
+
+    if not is_dataset(data):
+        return read_for(flow.codec, data, reading(overrides))
+    return load_splits(reading({"data.dataset": data} | overrides), 0).held_out
+
+
+@contextmanager
+def progress(title: str) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share of the work done. A terminal shows it as a bar."""
+    if not sys.stderr.isatty():
+        yield lambda share: None
+        return
+    from rich.console import Console
+    from rich.progress import Progress
+
+    with Progress(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+        task = bar.add_task(title, total=1)
+        yield lambda share: bar.update(task, completed=share)
 
 
 def check_output(output: Path | None, *inputs: str | Path) -> None:

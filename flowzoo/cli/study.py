@@ -1,9 +1,10 @@
+import sys
 from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from flowzoo.cli.shared import say
+from flowzoo.cli.shared import progress, say
 
 
 def study(
@@ -28,24 +29,18 @@ def study(
     ] = None,
 ) -> None:
     """Run a grid of overrides over several seeds, skipping the cells that are done."""
-    from rich.console import Console
-    from rich.progress import MofNCompleteColumn, Progress
-
     from flowzoo.config.overrides import parse_overrides
     from flowzoo.study import RESULTS, run_study
 
     overrides, folder = parse_overrides(words or []), out or Path("studies", Path(name).stem)
-    console = Console(stderr=True)
-    columns = *Progress.get_default_columns(), MofNCompleteColumn()
-    with Progress(*columns, console=console, disable=not console.is_terminal) as bar:
-        task = bar.add_task("Cells", total=None)
+    with progress("Cells") as show:
 
-        def show(done: int, total: int) -> None:
-            bar.update(task, completed=done, total=total)
-            if bar.disable:
+        def report(done: int, total: int) -> None:
+            show(done / total)
+            if not sys.stderr.isatty():
                 say(f"{done} of {total} cells are done.")
 
-        results, axes = run_study(name, folder, overrides, workers, show)
+        results, axes = run_study(name, folder, overrides, workers, report)
     figure = "test_log_prob" if "test_log_prob" in results else "val_log_prob"
     groups = results.fillna(dict.fromkeys(axes, "")).groupby(axes or (lambda _: ""), sort=False)
     print(f"{figure} over the seeds:")

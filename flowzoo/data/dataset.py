@@ -18,6 +18,13 @@ class Splits:
     test: Tensor | None = None
     columns: list[str] | None = None
 
+    @property
+    def held_out(self) -> Tensor:
+        """The test rows, or else the validation rows."""
+        rows = self.val if self.test is None else self.test
+        assert rows is not None
+        return rows
+
 
 class Dataset:
     """A named data set. The arguments of its constructor, which does no work, are its options."""

@@ -99,6 +99,12 @@ class Flow(nn.Module):
         rows = self.draw(n, context, temperature).reshape(-1, self.features)
         return pd.DataFrame(rows.cpu().numpy(), columns=self.codec.columns)
 
+    def interpolate(self, start: Any, end: Any, steps: int = 10, context: Any = None) -> Tensor:
+        """`steps` rows from each start to its end, evenly along a line in z: (steps, ...)."""
+        first, last = self.encode(start, context), self.encode(end, context)
+        shares = torch.linspace(0, 1, steps).to(first).view(-1, *[1] * max(first.ndim, last.ndim))
+        return self.decode(first + shares * (last - first), context)
+
     def distribution(self, context: Any = None) -> FlowDistribution:
         """This flow as a `torch.distributions.Distribution`."""
         return FlowDistribution(self, self._context(context))

@@ -1,0 +1,36 @@
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from flowzoo.cli.shared import DataOptions, Model, NamedData, check_output, rows_of
+from flowzoo.errors import FlowzooError
+
+
+def interpolate(
+    model: Model,
+    data: NamedData,
+    output: Annotated[Path, typer.Option("--output", "-o", help=".png or .npy.")],
+    words: DataOptions = None,
+    n: Annotated[
+        int, typer.Option("-n", min=1, help="How many pairs, from the start of DATA.")
+    ] = 8,
+    steps: Annotated[int, typer.Option(min=2, max=1000, help="Images in each row.")] = 10,
+) -> None:
+    """Walk from each image to the next along a straight line in the latent space."""
+    import torch
+
+    from flowzoo.api import load
+    from flowzoo.config.overrides import parse_overrides
+    from flowzoo.data.images import write_images
+
+    check_output(output, model, data)
+    flow = load(model)
+    if len(flow.codec.shape) != 3:
+        raise FlowzooError("This command takes an image model. For a table, use Flow.interpolate.")
+    pixels = rows_of(flow, data, parse_overrides(words or []))[: n + 1]
+    if len(pixels) < 2:
+        raise FlowzooError(f"Interpolation needs two images, and {data} holds one.")
+    with torch.no_grad():
+        walks = flow.interpolate(pixels[:-1], pixels[1:], steps)
+    write_images(walks.transpose(0, 1).flatten(0, 1).numpy(), output, steps)
