@@ -35,11 +35,14 @@ def is_word(cell: str) -> bool:
     return cell not in MISSING and not is_number(cell)
 
 
-def numbers(frame: pd.DataFrame, source: str) -> np.ndarray:
-    """The frame as float64, rows × columns. NaN and inf pass; text is an error."""
+def numbers(frame: pd.DataFrame, source: str, first_row: int = 0) -> np.ndarray:
+    """The frame as float64, rows × columns. NaN and inf pass; text is an error.
+
+    `first_row` is the count of rows in `source` above the frame, for the row that a message names.
+    """
     values = np.empty(frame.shape, dtype=np.float64)
     for index, (name, column) in enumerate(frame.items()):
-        values[:, index] = _floats(column, source, str(name))
+        values[:, index] = _floats(column, source, str(name), first_row)
     return values
 
 
@@ -49,6 +52,18 @@ def holds_numbers(column: pd.Series) -> bool:
         return column.dtype.kind in "biuf"
     filled = _strings(column).dropna()
     return bool(2 * filled.map(is_number).astype(bool).sum() >= len(filled))
+
+
+def as_strings(column: pd.Series) -> pd.Series:
+    """The cells as trimmed strings, NaN if missing. The float 7.0 is spelt as the integer is."""
+    import pandas as pd
+
+    if column.dtype.kind == "f":
+        cells = [str(cell).removesuffix(".0") for cell in column.to_numpy()]
+    else:
+        cells = [str(cell).strip(BLANKS) for cell in column.tolist()]
+    strings = pd.Series(cells, index=column.index, dtype="str")
+    return strings.mask(column.isna() | strings.isin(MISSING))
 
 
 def _strings(column: pd.Series) -> pd.Series:
@@ -64,7 +79,7 @@ def _string(cell: object) -> str:
     return str(cell).strip()
 
 
-def _floats(column: pd.Series, source: str, name: str) -> np.ndarray:
+def _floats(column: pd.Series, source: str, name: str, first_row: int) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
     strings = _strings(column)
@@ -83,8 +98,12 @@ def _floats(column: pd.Series, source: str, name: str) -> np.ndarray:
     if words.empty:
         stray, remedy = others, "Give the decimal mark with data.decimal=, or data.decimal=."
     else:
-        stray, remedy = words, "Correct the cell, or leave it empty if the value is missing."
+        stray = words
+        remedy = (
+            "Correct the cell, or leave it empty if the value is missing. "
+            f"If the column holds labels, set data.kinds.{name}=category."
+        )
     raise FlowzooError(
-        f"{source}: column '{name}' holds numbers, but row {stray.index[0] + 1} has "
+        f"{source}: column '{name}' holds numbers, but row {first_row + stray.index[0] + 1} has "
         f"{stray.iloc[0][:40]!r}. {remedy}"
     )

@@ -1,20 +1,22 @@
 """Reading CSV and its dialects.
 
-DuckDB parses a clean file where it lies. A file that it rejects is first copied row by row
-without its titles, blank lines and padding, which also finds the line of a real fault.
+DuckDB checks a file and counts its rows, then parses it where it lies. A file that it rejects is
+first copied row by row without its titles, blank lines and padding, which also finds the line of
+a real fault.
 """
 
 from __future__ import annotations
 
 import csv
-from itertools import islice
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from itertools import compress, islice
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from flowzoo.data.batches import Batch, LateWords, Request
 from flowzoo.data.cells import BLANKS, FORMULA, GROUPED, MISSING
-from flowzoo.data.database import database, is_gzip, literal, open_text, reason, utf8_copy
+from flowzoo.data.database import database, is_gzip, literal, open_text, reason, select, utf8_copy
 from flowzoo.data.layout import Layout, find_layout
 from flowzoo.data.rows import fits, ragged, split
 from flowzoo.errors import FlowzooError
@@ -33,7 +35,8 @@ _SOURCE = """read_csv($path, delim = $separator, header = $header, columns = $co
     compression = 'none', hive_partitioning = false, buffer_size = 8388608)"""
 
 
-def read_delimited(
+@contextmanager
+def open_delimited(
     path: Path,
     encoding: str,
     separator: str | None,
@@ -41,8 +44,8 @@ def read_delimited(
     header: bool | None,
     skip: int | None,
     text: bool,
-) -> tuple[pd.DataFrame, list[str] | None]:
-    """The table, and the names in its header if it has one."""
+) -> Iterator[DelimitedReader]:
+    """`text` says whether the cells will be wanted as written, in which case padding matters."""
     import duckdb
 
     lines = _head(path, encoding, skip or 0)
@@ -50,18 +53,71 @@ def read_delimited(
     padded = layout.separator + " " in lines[min(1, len(lines) - 1)]
     titled = layout.skip > (layout.names is not None)
     with database() as (connection, scratch):
+        reader = None
         if not titled and not (padded and text):
             plain = encoding == "utf-8" and not is_gzip(path)
             source = path if plain else utf8_copy(path, encoding, scratch)
-            try:
-                return _parse(connection, source, layout, text, tidy=False), layout.names
-            except duckdb.Error:
-                pass
-        source = _tidy_copy(path, encoding, layout, scratch)
+            with suppress(duckdb.Error):
+                reader = DelimitedReader(connection, source, layout, tidy=False)
         try:
-            return _parse(connection, source, layout, text, tidy=True), layout.names
+            if reader is None:
+                source = _tidy_copy(path, encoding, layout, scratch)
+                reader = DelimitedReader(connection, source, layout, tidy=True)
+            yield reader
         except duckdb.Error as error:
             raise FlowzooError(f"it cannot be read as a table: {reason(error)}.") from error
+
+
+class DelimitedReader:
+    def __init__(
+        self, connection: duckdb.DuckDBPyConnection, path: Path, layout: Layout, tidy: bool
+    ) -> None:
+        self.connection, self.layout = connection, layout
+        self.names, self.width = layout.names, layout.width
+        self.cells = [f"c{index}" for index in range(layout.width)]
+        self.parameters = {
+            "path": literal(path),
+            "separator": "," if tidy else layout.separator,
+            "header": not tidy and layout.skip == 1,
+            "columns": dict.fromkeys(self.cells, "VARCHAR"),
+        }
+        self.source = _SOURCE if tidy else f"{_SOURCE} WHERE {_is_row(self.cells, layout)}"
+        (self.length,) = self._totals(["count(*)"])
+
+    def batches(self, request: Request) -> Iterator[Batch]:
+        numbers = {
+            index: _number(cell, self.layout)
+            for index, cell in enumerate(self.cells)
+            if request.values and self.layout.numeric[index] and index not in request.strings
+        }
+        # pandas has NaN for both a missing cell and a word, so SQL tells them apart.
+        named = "".join(f", {number} AS n{index}" for index, number in numbers.items())
+        terms = [
+            [f"n{i}" if i in numbers else _text(c) for i, c in enumerate(self.cells)],
+            [f"coalesce({cell}, '')" for cell in self.cells],
+            [f"n{index} IS NULL" for index in numbers],
+        ]
+        groups = [terms[0] * request.values, terms[1] * request.text, terms[2]]
+        source = f"(SELECT *{named} FROM {self.source})"
+        for values, text, words in select(
+            self.connection, groups, source, self.parameters, request.rows
+        ):
+            for index in compress(numbers, words.any()):
+                if not request.text:
+                    found = self._totals([f"bool_or({n} IS NULL)" for n in numbers.values()])
+                    raise LateWords(set(compress(numbers, found)))
+                values[index] = self._strings(text[index])
+            yield Batch(values, text)
+
+    def _totals(self, terms: list[str]) -> tuple:
+        query = f"SELECT {', '.join(terms)} FROM {self.source}"
+        return self.connection.execute(query, self.parameters).fetchall()[0]
+
+    def _strings(self, written: pd.Series) -> pd.Series:
+        # A query on the connection itself would end the one that it is streaming.
+        with self.connection.cursor() as cursor:
+            cells = cursor.from_df(written.to_frame("c0"))
+            return cells.project(f"{_text('c0')} AS c0").df()["c0"]
 
 
 def _head(path: Path, encoding: str, skip: int) -> list[str]:
@@ -92,42 +148,6 @@ def _tidy_copy(path: Path, encoding: str, layout: Layout, scratch: Path) -> Path
                 raise ragged(row, layout.width)
             writer.writerow(row.cells[: layout.width])
     return copy
-
-
-def _parse(
-    connection: duckdb.DuckDBPyConnection, path: Path, layout: Layout, text: bool, tidy: bool
-) -> pd.DataFrame:
-    import duckdb
-
-    cells = [f"c{index}" for index in range(layout.width)]
-    parameters = {
-        "path": literal(path),
-        "separator": "," if tidy else layout.separator,
-        "header": not tidy and layout.skip == 1,
-        "columns": dict.fromkeys(cells, "VARCHAR"),
-    }
-    rows = _SOURCE if tidy else f"{_SOURCE} WHERE {_is_row(cells, layout)}"
-    numeric = set() if text else {c for c, yes in zip(cells, layout.numeric, strict=True) if yes}
-
-    def select() -> pd.DataFrame:
-        terms = [
-            f"coalesce({_number(c, layout)}, error('a word'))" if c in numeric else _text(c, text)
-            for c in cells
-        ]
-        connection.execute(f"SELECT {', '.join(terms)} FROM {rows}", parameters)
-        return _fetch(connection, [cell in numeric for cell in cells])
-
-    try:
-        return select()
-    except duckdb.Error:
-        if not numeric:
-            raise
-    # Perhaps a column that began with numbers has a word further down.
-    candidates = sorted(numeric)
-    checks = ", ".join(f"bool_and({_number(cell, layout)} IS NOT NULL)" for cell in candidates)
-    (clean,) = connection.execute(f"SELECT {checks} FROM {rows}", parameters).fetchall()
-    numeric = {cell for cell, yes in zip(candidates, clean, strict=True) if yes}
-    return select()
 
 
 def _is_row(cells: list[str], layout: Layout) -> str:
@@ -164,22 +184,9 @@ def _number(cell: str, layout: Layout) -> str:
     return f"CASE WHEN contains({cell}, '_') THEN NULL ELSE coalesce({casts}, {missing}) END"
 
 
-def _text(cell: str, verbatim: bool) -> str:
-    if verbatim:
-        return f"coalesce({cell}, '')"
+def _text(cell: str) -> str:
+    """SQL for a cell as a trimmed string: NULL if it is missing."""
     trimmed = f"trim({cell}, '{BLANKS}')"
     unguarded = rf"regexp_replace({trimmed}, '^''({FORMULA})', '\1')"
     value = rf"nfc_normalize(regexp_replace({unguarded}, '\r\n?', chr(10), 'g'))"
     return f"CASE WHEN {trimmed} NOT IN {MISSING} THEN {value} END"
-
-
-def _fetch(connection: duckdb.DuckDBPyConnection, numeric: list[bool]) -> pd.DataFrame:
-    """Gather the result piece by piece: fetched whole, it would be in memory twice."""
-    import pandas as pd
-
-    columns = [np.empty(0, dtype=np.float64 if yes else object) for yes in numeric]
-    while len(chunk := connection.fetch_df_chunk(64)):
-        for column, (_, piece) in zip(columns, chunk.items(), strict=True):
-            column.resize(len(column) + len(piece), refcheck=False)
-            column[-len(piece) :] = piece.to_numpy(dtype=column.dtype, na_value=np.nan)
-    return pd.DataFrame(dict(enumerate(columns)), copy=False)

@@ -5,26 +5,38 @@ from __future__ import annotations
 import codecs
 import zlib
 from collections import Counter
+from collections.abc import Collection, Iterator, Set
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, NamedTuple
 
-import numpy as np
-
+from flowzoo.data.arrays import ArrayReader
+from flowzoo.data.batches import Batch, LateWords, Reader, Request, gather
 from flowzoo.data.cells import holds_numbers, numbers
-from flowzoo.data.database import database, is_gzip, literal, reason, utf8_copy
-from flowzoo.data.delimited import read_delimited
+from flowzoo.data.database import VECTOR, is_gzip
+from flowzoo.data.delimited import open_delimited
+from flowzoo.data.typed import open_json, open_parquet
 from flowzoo.data.writing import write_table
 from flowzoo.errors import FlowzooError
 
 if TYPE_CHECKING:
-    import duckdb
     import pandas as pd
 
-__all__ = ["holds_numbers", "numbers", "read_table", "write_table"]
+__all__ = ["Chunk", "holds_numbers", "numbers", "read_chunks", "read_table", "write_table"]
 
+_BATCH_CELLS = 1_000_000
 _FORMATS = "CSV, Parquet, JSON Lines or .npy"
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": " "}
 _ARCHIVES = (b"PK\x03\x04", b"\xd0\xcf\x11\xe0")  # how .xlsx, .ods, .zip and .xls begin
+
+
+class Chunk(NamedTuple):
+    """Consecutive rows of a table. Both frames are indexed from 0."""
+
+    values: pd.DataFrame  # as `read_table` gives them
+    text: pd.DataFrame  # as it gives them with `text`
+    first_row: int  # the count of rows before these
+    share: float  # of the file's rows, up to and with these
 
 
 def read_table(
@@ -35,28 +47,122 @@ def read_table(
     decimal: str | None = None,
     header: bool | None = None,
     skip: int | None = None,
+    strings: Collection[str] = (),
     text: bool = False,
 ) -> pd.DataFrame:
-    """Read a table: numeric columns as float64, the others as strings, missing cells as NaN.
+    """Read a table: numeric columns as floats, the others as strings, missing cells as NaN.
 
     Options left as None are worked out from the file. Without a header the columns are named
-    x0, x1, ... and `attrs["named"]` is False. With `text`, the cells of a delimited file are the
-    strings that it holds, and the other formats keep their own types.
+    x0, x1, ... and `attrs["named"]` is False. Columns named in `strings` are trimmed strings even
+    if they look like numbers. Each column has its own memory, which `pop` frees.
+
+    With `text`, the cells of a delimited file are the strings that it holds, and the other formats
+    keep their own types.
     """
+    import pandas as pd
+
+    with _open(path, encoding, separator, decimal, header, skip, text) as reader:
+        rows = VECTOR * max(1, _BATCH_CELLS // (VECTOR * reader.width))
+        if text:
+            batches = _batches(reader, Request(rows, set(), values=False, text=True))
+            frame = pd.concat([batch.text for batch in batches], ignore_index=True)
+        else:
+            frame = _values(reader, rows, _positions(reader, strings))
+        return _named(frame, reader)
+
+
+def read_chunks(
+    path: Path,
+    *,
+    rows: int = 65536,
+    encoding: str = "utf-8",
+    separator: str | None = None,
+    decimal: str | None = None,
+    header: bool | None = None,
+    skip: int | None = None,
+    strings: Collection[str] = (),
+) -> Iterator[Chunk]:
+    """Read a table as `read_table` does, `rows` at a time and in constant memory.
+
+    A table without rows gives one empty chunk. A column that begins with numbers and has a word
+    far down may be strings only in the chunk that holds the word.
+    """
+    if rows < 1:
+        raise FlowzooError(f"A chunk has 1 row or more, not {rows}.")
+    with _open(path, encoding, separator, decimal, header, skip, text=True) as reader:
+        request = Request(rows, _positions(reader, strings), values=True, text=True)
+        for index, batch in enumerate(_batches(reader, request)):
+            values, text = (_named(frame.copy(), reader) for frame in batch)
+            share = (index * rows + len(values)) / reader.length if reader.length else 1.0
+            yield Chunk(values, text, index * rows, share)
+
+
+def _values(reader: Reader, rows: int, strings: Set[int]) -> pd.DataFrame:
+    batches = _batches(reader, Request(rows, strings, values=True, text=False))
+    try:
+        return gather((batch.values for batch in batches), reader.length)
+    except LateWords as late:
+        strings = strings | late.columns
+    return _values(reader, rows, strings)  # out here, where the first attempt has been freed
+
+
+def _batches(reader: Reader, request: Request) -> Iterator[Batch]:
+    """The reader's batches, which must hold as many rows as it counted."""
+    left = reader.length
+    for batch in reader.batches(request):
+        left -= len(batch.values)
+        if left < 0:
+            break
+        yield batch
+    if left:
+        raise FlowzooError("the file changed while it was read. Try again once it is complete.")
+
+
+def _names(reader: Reader) -> list[str]:
+    return reader.names or [f"x{index}" for index in range(reader.width)]
+
+
+def _positions(reader: Reader, names: Collection[str]) -> set[int]:
+    return {index for index, name in enumerate(_names(reader)) if name in names}
+
+
+def _named(frame: pd.DataFrame, reader: Reader) -> pd.DataFrame:
+    frame.columns = _names(reader)
+    frame.attrs["named"] = reader.names is not None
+    return frame
+
+
+@contextmanager
+def _open(
+    path: Path,
+    encoding: str,
+    separator: str | None,
+    decimal: str | None,
+    header: bool | None,
+    skip: int | None,
+    text: bool,
+) -> Iterator[Reader]:
+    """Yield the reader for the file's format. Whatever fails in the block names the file."""
     separator = _SEPARATOR_NAMES.get(str(separator), separator)
     _check_options(encoding, separator, decimal, header, skip)
     encoding = codecs.lookup(encoding).name
     ending = (path.with_suffix("") if is_gzip(path) else path).suffix.lower()
+    opened: AbstractContextManager[Reader]
     try:
         _check_file(path)
         if ending == ".npy":
-            frame, names = _read_array(path, text), None
+            opened = nullcontext(ArrayReader(path))
         elif ending in (".parquet", ".pq"):
-            frame, names = _read_parquet(path, text)
+            opened = open_parquet(path)
         elif ending in (".jsonl", ".ndjson", ".json"):
-            frame, names = _read_json(path, encoding, text)
+            opened = open_json(path, encoding)
         else:
-            frame, names = read_delimited(path, encoding, separator, decimal, header, skip, text)
+            opened = open_delimited(path, encoding, separator, decimal, header, skip, text)
+        with opened as reader:
+            for name, count in Counter(reader.names or []).items():
+                if count > 1:
+                    raise FlowzooError(f"{count} columns are named '{name}'. Rename all but one.")
+            yield reader
     except FlowzooError as error:
         raise FlowzooError(f"{path}: {error}") from error
     except UnicodeError as error:
@@ -67,12 +173,6 @@ def read_table(
     except (OSError, EOFError, zlib.error) as error:
         cause = getattr(error, "strerror", None) or error
         raise FlowzooError(f"Cannot read {path}: {cause}.") from error
-    for name, count in Counter(names or []).items():
-        if count > 1:
-            raise FlowzooError(f"{path}: {count} columns are named '{name}'. Rename all but one.")
-    frame.columns = names or [f"x{index}" for index in range(frame.shape[1])]
-    frame.attrs["named"] = names is not None
-    return frame
 
 
 def _check_options(
@@ -109,73 +209,3 @@ def _check_file(path: Path) -> None:
         raise FlowzooError("the file is empty.")
     if start in _ARCHIVES:
         raise FlowzooError(f"this is an Excel workbook or an archive. Save it as {_FORMATS}.")
-
-
-def _read_array(path: Path, text: bool) -> pd.DataFrame:
-    import pandas as pd
-
-    try:
-        array = np.lib.format.open_memmap(path, mode="r")
-    except ValueError as error:
-        raise FlowzooError(
-            "this is not a whole .npy file of numbers. Write it with numpy.save from a numeric "
-            "array; pickled objects are never loaded."
-        ) from error
-    if array.dtype.kind not in "biuf" or array.ndim not in (1, 2) or 0 in array.shape[1:]:
-        raise FlowzooError(
-            f"a table is a numeric array of rows, or of rows × columns, but this one has shape "
-            f"{array.shape} and type {array.dtype}."
-        )
-    dtype = array.dtype.newbyteorder("=") if text else np.float64
-    return pd.DataFrame(np.array(array, dtype=dtype), copy=False)
-
-
-def _read_parquet(path: Path, text: bool) -> tuple[pd.DataFrame, list[str]]:
-    import duckdb
-
-    with database() as (connection, _):
-        try:
-            table = connection.read_parquet(literal(path), hive_partitioning=False)
-            frame = _typed_frame(table, text)
-            # DuckDB renames one of x and X. The schema lists the root, then the true names.
-            schema = connection.execute("SELECT name FROM parquet_schema(?)", [literal(path)])
-            names = [name for (name,) in schema.fetchall()[1:]]
-        except duckdb.Error as error:
-            raise FlowzooError(f"it cannot be read as Parquet: {reason(error)}.") from error
-        return frame, names if len(names) == frame.shape[1] else table.columns
-
-
-def _read_json(path: Path, encoding: str, text: bool) -> tuple[pd.DataFrame, list[str]]:
-    import duckdb
-
-    query = "FROM read_json($path, records = true, hive_partitioning = false, {})"
-    with database() as (connection, scratch):
-        copy = literal(utf8_copy(path, encoding, scratch))
-        try:
-            survey = "sample_size = -1, map_inference_threshold = -1"
-            found = connection.execute("DESCRIBE " + query.format(survey), {"path": copy})
-            # Dates, nested values and mixed columns stay as they were written.
-            kept = {"DOUBLE", "BIGINT", "UBIGINT", "BOOLEAN"} | (set() if text else {"HUGEINT"})
-            types = {name: t if t in kept else "VARCHAR" for name, t, *_ in found.fetchall()}
-            keys = "SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects(?)"
-            if {key for (key,) in connection.execute(keys, [copy]).fetchall()} != set(types):
-                raise FlowzooError("a key is empty, or two differ only in case. Rename them.")
-            parameters = {"path": copy, "types": types}
-            table = connection.sql(query.format("columns = $types"), params=parameters)
-            return _typed_frame(table, text), list(types)
-        except duckdb.Error as error:
-            cause = reason(error).replace(f' in file "{copy}"', "").split(". Try ")[0]
-            raise FlowzooError(
-                f"it cannot be read as JSON Lines, one object on each line: {cause}."
-            ) from error
-
-
-def _typed_frame(table: duckdb.DuckDBPyRelation, text: bool) -> pd.DataFrame:
-    terms = []
-    for position, kind in enumerate(table.types, 1):
-        numeric = kind.id in ("float", "double", "decimal") or kind.id.endswith(("int", "integer"))
-        if not text:
-            terms.append(f"#{position}::{'DOUBLE' if numeric else 'VARCHAR'}")
-        else:  # pandas has no type that keeps all the digits of a decimal
-            terms.append(f"#{position}" + ("::VARCHAR" if kind.id == "decimal" else ""))
-    return table.project(", ".join(terms)).df()

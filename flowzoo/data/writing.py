@@ -3,24 +3,24 @@
 from __future__ import annotations
 
 import json
+import os
 import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
 from pathlib import Path
-from typing import TYPE_CHECKING, TextIO
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from flowzoo.data.cells import FORMULA, is_number, numbers
+from flowzoo.data.cells import numbers
 from flowzoo.data.database import database, literal, reason
+from flowzoo.data.printing import print_delimited
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.files import replacing
 
 if TYPE_CHECKING:
     import pandas as pd
-
-_FORMULA = re.compile(FORMULA)
 
 
 def write_table(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
@@ -29,7 +29,7 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
     None means CSV on standard output. If anything fails, a file already at `path` stays whole.
     """
     if path is None:
-        _print_delimited(chunks, sys.stdout, ",")
+        _print_table(chunks)
         return
     write = _WRITERS.get(path.suffix.lower())
     if write is None:
@@ -42,33 +42,16 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
 
 def _write_delimited(chunks: Iterable[pd.DataFrame], path: Path, separator: str) -> None:
     with path.open("w", encoding="utf-8", newline="") as file:
-        _print_delimited(chunks, file, separator)
+        print_delimited(chunks, file, separator)
 
 
-def _print_delimited(chunks: Iterable[pd.DataFrame], file: TextIO, separator: str) -> None:
-    special = re.compile(f'[{separator}"\r\n]|^ ')
-
-    def spelt(cell: object) -> str:
-        text = str(cell)
-        if _FORMULA.match(text) and not is_number(text.strip()):
-            text = "'" + text
-        return '"' + text.replace('"', '""') + '"' if special.search(text) else text
-
-    for index, chunk in enumerate(chunks):
-        if index == 0:
-            file.write(separator.join(map(spelt, chunk.columns)) + "\n")
-        columns = []
-        for _, column in chunk.items():
-            # As Python floats, whose repr reads back exactly; a float32's own does not.
-            cells = list(map(repr if column.dtype.kind in "iuf" else spelt, column.tolist()))
-            for row in np.flatnonzero(column.isna()):
-                cells[row] = ""
-            columns.append(cells)
-        # Readers pass over a row of separators alone, so such a row says that it is missing.
-        blank = separator.join(["NaN"] * len(columns))
-        rows = zip(*columns, strict=True)
-        file.writelines((separator.join(row) if any(row) else blank) + "\n" for row in rows)
-        file.flush()
+def _print_table(chunks: Iterable[pd.DataFrame]) -> None:
+    try:
+        print_delimited(chunks, sys.stdout, ",")
+    except BrokenPipeError:
+        # The reader has seen enough. Python flushes again as it exits, and would complain then.
+        with Path(os.devnull).open("wb") as sink:
+            os.dup2(sink.fileno(), sys.stdout.fileno())
 
 
 def _write_json(chunks: Iterable[pd.DataFrame], path: Path) -> None:
@@ -97,9 +80,9 @@ def _write_array(chunks: Iterable[pd.DataFrame], path: Path) -> None:
         write_header()
         for chunk in chunks:
             try:
-                values = numbers(chunk, "")
+                values = numbers(chunk, "", rows)
             except FlowzooError as error:
-                cause = str(error).removeprefix(": ").split(" Leave it out")[0]
+                cause = re.split(" Leave it out| If the column", str(error).removeprefix(": "))[0]
                 raise FlowzooError(
                     f"A .npy file holds numbers only, but {cause} Write .csv or .parquet instead."
                 ) from error

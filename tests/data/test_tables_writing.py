@@ -1,9 +1,13 @@
+import subprocess
+import sys
+
 import numpy as np
 import pandas as pd
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from flowzoo.data import printing
 from flowzoo.data.tables import read_table, write_table
 from flowzoo.errors import FlowzooError
 
@@ -85,3 +89,50 @@ def test_any_text_passes_through(tmp_path_factory, words):
     path = tmp_path_factory.mktemp("text") / "t.csv"
     write_table([pd.DataFrame({"note": words, "n": 0.5})], path)
     assert read_table(path, text=True, header=True)["note"].tolist() == words
+
+
+@pytest.mark.parametrize("ending", ENDINGS[:-1])
+def test_nullable_integers_stay_whole(tmp_path, ending):
+    cells = [None, 7, 2**60 + 1]
+    chunks = [pd.DataFrame({"n": pd.array([cell], dtype="Int64"), "x": 0.5}) for cell in cells]
+    write_table(chunks, tmp_path / f"t{ending}")
+    written = read_table(tmp_path / f"t{ending}", text=True)["n"].tolist()
+    assert list(map(str, written[1:])) == ["7", str(2**60 + 1)]
+    assert np.isnan(read_table(tmp_path / f"t{ending}")["n"][0])
+
+
+@pytest.mark.parametrize("ending", [".csv", ".tsv"])
+def test_large_and_small_outputs_are_spelt_alike(tmp_path, monkeypatch, ending):
+    values = np.random.default_rng(0).normal(size=70) * np.logspace(-35, 34, 70)
+    values[:7] = [np.nan, -np.inf, np.inf, 5e-324, -0.0, 3, 1e16]
+    frame = pd.DataFrame({"a": values, "b": values.astype(np.float32), "c": "=x,y", "d": values})
+    frame.loc[0, "c"] = None
+    write_table([frame], tmp_path / f"small{ending}")
+    monkeypatch.setattr(printing, "MANY_CELLS", 0)
+    write_table([frame[:1], frame[:0], frame[1:]], tmp_path / f"large{ending}")
+    assert (tmp_path / f"large{ending}").read_text() == (tmp_path / f"small{ending}").read_text()
+
+
+@pytest.mark.parametrize("word", ["=A1", "+x", "@b", "-1+2", "\t=c", "-1e"])
+def test_a_lone_formula_among_numbers_stays_text(capsys, word):
+    write_table([pd.DataFrame({"n": ["-1.5", word, "2"]})], None)
+    assert capsys.readouterr().out == f"n\n-1.5\n'{word}\n2\n"
+
+
+def test_a_small_output_needs_no_duckdb_and_a_closed_pipe_ends_quietly():
+    code = """
+import sys, pandas as pd
+from flowzoo.data.tables import write_table
+chunk = pd.DataFrame({name: [0.5] * 1000 for name in "abcdefghij"})
+write_table([chunk], None)
+assert "duckdb" not in sys.modules
+chunks = iter([chunk] * 100)
+write_table(chunks, None)
+assert list(chunks)
+"""
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+    with subprocess.Popen([sys.executable, "-c", code], **pipes) as process:
+        lines = [process.stdout.readline() for _ in range(1002)]
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 0)
+    assert lines[0] == lines[-1] == b"a,b,c,d,e,f,g,h,i,j\n"
