@@ -7,12 +7,11 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from flowzoo.data import runfolder
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble
-from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, default_names
+from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, plain_columns
 from flowzoo.flow.flow import Flow
-from flowzoo.flow.modelfile import read_model
+from flowzoo.flow.modelfile import model_path, read_model
 
 if TYPE_CHECKING:
     from flowzoo.config.settings import RunConfig
@@ -22,12 +21,15 @@ PathLike = str | os.PathLike[str]
 
 def fit(
     data: Any,
-    model: str | None = None,
+    model: PathLike | None = None,
     *,
     val: Any = None,
+    given: str | Sequence[str] = (),
     drop: str | Sequence[str] = (),
+    weight: str | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
+    resume: bool = False,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> Flow:
@@ -36,27 +38,29 @@ def fit(
     Args:
         data: a DataFrame, array or tensor; the path of a data file, a folder of images or a YAML
             recipe; or the name of a recipe or a data set.
-        model: its name. The default is the recipe's, else `unf` for tables and `nice` for images.
+        model: its name, or a trained model to go on from. The default is the recipe's, else `unf`
+            for tables and `nice` for images.
         val: validation data or their path. The default is a tenth of `data`.
+        given: columns to condition on.
         drop: columns to leave out.
+        weight: the column that holds each row's weight.
         seed: of the split, the weights and the batches. The default is the recipe's, else 0.
         out: the run folder. Without it nothing is written.
+        resume: go on with the run in `out`, if it holds one.
         overrides: config keys and their values, such as `{"model.width": 64}`.
-        progress: whether to show a progress bar on standard error.
+        progress: whether to show the columns' kinds and a progress bar on standard error.
     """
-    from flowzoo.data.sources import load_splits
-    from flowzoo.training.run import train
+    from flowzoo.training.run import Run
 
-    changes = dict(overrides or {})
-    if seed is not None:
-        changes["seed"] = seed
-    if len(drop):
-        changes["data.drop"] = [drop] if isinstance(drop, str) else [str(name) for name in drop]
+    changes = {"seed": seed, "data.weight": weight}
+    for key, names in {"data.given": given, "data.drop": drop}.items():
+        changes[key] = [names] if isinstance(names, str) else [*map(str, names)] or None  # type: ignore[assignment]
     if _is_path(val):
         changes["data.val"], val = val, None
-    config = configure(data, model, changes)
-    read = partial(load_splits, config.data, config.seed, None if _is_path(data) else data, val)
-    return train(config, read, None if out is None else Path(out), progress).flow
+    changes = dict(overrides or {}) | {k: v for k, v in changes.items() if v is not None}
+    config = configure(data, None if model is None else os.fspath(model), changes)
+    folder, data = None if out is None else Path(out), None if _is_path(data) else data
+    return Run(config, folder, data, val, resume=resume, progress=progress).train()
 
 
 def _is_path(data: Any) -> bool:
@@ -94,22 +98,16 @@ def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any
         )
     sizes, images = tuple(map(int, sizes)), len(sizes) == 3
     config = compose({}, model, {"model": knobs}, lambda _: images)
-    config = config.for_data(Facts(images, math.prod(sizes)))
+    config = config.for_data(Facts(images, math.prod(sizes), context=context))
     codec: Codec
     if images:
         codec = ImageCodec(sizes, int(context))
     else:
-        codec = TableCodec(default_names(sizes[0]), int(context), config.model["scaling"])
+        codec = TableCodec(plain_columns(sizes[0]), int(context))
+        codec.scaling = config.model["scaling"]
     return assemble(config.architecture, codec)
 
 
 def load(model: PathLike) -> Flow:
     """The flow in a model file or a run folder, on the CPU and in eval mode."""
-    path = Path(model).expanduser()
-    if path.is_dir():
-        path /= runfolder.MODEL
-        if not path.exists():
-            raise FlowzooError(f"{model} holds no {runfolder.MODEL}, so it is not a finished run.")
-    if not path.exists():
-        raise FlowzooError(f"There is no model file or run folder {model}. Check the path.")
-    return read_model(path)
+    return read_model(model_path(model))

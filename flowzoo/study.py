@@ -8,7 +8,6 @@ import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,6 @@ from flowzoo.api import configure
 from flowzoo.config.settings import RunConfig
 from flowzoo.config.studies import Cell, read_study
 from flowzoo.data import runfolder
-from flowzoo.data.sources import load_splits
 from flowzoo.data.tables import write_table
 from flowzoo.errors import FlowzooError
 
@@ -92,22 +90,21 @@ def _run_cells(configs: dict[Path, RunConfig], workers: int | None) -> Iterator[
 
 
 def _run_cell(folder: Path, config: RunConfig) -> None:
-    from flowzoo.training.run import train
+    from flowzoo.training.run import Run
 
     shutil.rmtree(folder, ignore_errors=True)  # what an interrupted attempt left
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Training diverged")  # results.csv records it
-        read = partial(load_splits, config.data, config.seed)
-        train(config, read, folder, progress=False, pictures=False)
+        Run(config, folder, progress=False, pictures=False).train()
 
 
 def _result(cell: Cell, folder: Path, history: pd.DataFrame) -> dict[str, Any]:
     """The kept model's metrics, and as final_* the last row of the history."""
-    metrics = json.loads((folder / runfolder.METRICS).read_text(encoding="utf-8"))
+    metrics = runfolder.read_json(folder / runfolder.METRICS)
     row = dict(cell.labels)
     for key, value in metrics.items():
         row |= (
             {f"{key}_{k}": v for k, v in value.items()} if isinstance(value, dict) else {key: value}
         )
-    last = history.iloc[-1].drop(["epoch", "step", "seconds"])
+    last = history.iloc[-1].drop(["epoch", "step", "seconds", "rows_per_second"])
     return row | {f"final_{key}": value for key, value in last.items()} | {"run": folder.name}

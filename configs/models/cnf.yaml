@@ -3,7 +3,7 @@ model:
   depth: 3
   width: 128
   prior: normal
-  units: 4          # tanh units in each coordinate's map
+  units: 2          # tanh units in each coordinate's map
   blocks: 1
   dropout: 0.0
   scaling: robust
@@ -22,12 +22,20 @@ model:
             width: ${model.width}
             blocks: ${model.blocks}
             dropout: ${model.dropout}
+    - soft-tails
 optim:
   name: muon
   lr: 1.0e-2
-  muon_lr: 1.0e-2
+  muon_lr: 4.0e-2
+  weight_decay: auto
+  effort: 8
+  average: 0.1
+  patience: 0.3
 cases:
+  - when: {max_columns: 16}
+    model: {units: 4}
   - when: {max_columns: 2}
     model: {width: 64, units: 12}
+    optim: {effort: 16}
   - when: {max_columns: 1}
     model: {width: 8}

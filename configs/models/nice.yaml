@@ -27,9 +27,21 @@ model:
 optim:
   name: muon
   lr: 3.0e-3
-  muon_lr: 1.0e-2
+  muon_lr: 2.0e-2
+  weight_decay: auto
+  effort: 8
+  average: 0.1
+  patience: 0.3
 cases:
   - when: {images: true}
     model: {width: 256, prior: logistic, whitening: [standardize]}
     data: {batch_size: 128}
-    optim: {name: adam, lr: 2.0e-3, weight_decay: 0.3, warmup: 0.02, bfloat16: auto}
+    optim:
+      name: adam
+      lr: 2.0e-3
+      weight_decay: 0.3
+      warmup: 0.02
+      effort: 20
+      average: 0
+      patience: null
+      bfloat16: auto

@@ -5,7 +5,7 @@ model:
   prior: normal
   quadrature: exact
   nodes: 50
-  pieces: 4         # of the integrand, on each side of zero
+  pieces: 2         # of the integrand, on each side of zero
   blocks: 1
   dropout: 0.0
   scaling: robust
@@ -26,12 +26,20 @@ model:
             width: ${model.width}
             blocks: ${model.blocks}
             dropout: ${model.dropout}
+    - soft-tails
 optim:
   name: muon
   lr: 1.0e-2
-  muon_lr: 1.0e-2
+  muon_lr: 4.0e-2
+  weight_decay: auto
+  effort: 8
+  average: 0.1
+  patience: 0.3
 cases:
+  - when: {max_columns: 16}
+    model: {pieces: 4}
   - when: {max_columns: 2}
     model: {width: 64, pieces: 16}
+    optim: {effort: 12}
   - when: {max_columns: 1}
     model: {width: 8}

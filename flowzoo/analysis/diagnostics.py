@@ -1,7 +1,7 @@
 """Measurements that any run can log at each validation, named in the config's `metrics`."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import torch
@@ -9,6 +9,7 @@ from torch import Tensor
 
 from flowzoo.analysis.evaluation import TrueDensity, divergence
 from flowzoo.analysis.pseudo import PseudoNetwork
+from flowzoo.data.dataset import Rows
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.flow import Flow
 from flowzoo.flow.structure import Conditioned
@@ -20,11 +21,11 @@ class Diagnostics:
     """Made before training, since it remembers the weights that the flow starts from."""
 
     def __init__(
-        self, flow: Flow, val: Tensor, wanted: Sequence[str], truth: TrueDensity = None
+        self, flow: Flow, val: Rows, wanted: Sequence[str], truth: TrueDensity = None
     ) -> None:
         self.flow, self.wanted = flow, wanted
         self.rows = val[: max(ROWS, 4 * flow.features)]
-        true = truth(val) if truth else None
+        true = truth(val.values) if truth else None
         self.true_mean = None if true is None else float(true.mean())
         if "weight_distance" in wanted:
             self.start = self._weights()
@@ -35,7 +36,7 @@ class Diagnostics:
                 raise FlowzooError("pseudo_gap needs a coupling or an autoregressive layer.")
 
     def measure(self, figures: dict[str, Any]) -> dict[str, float]:
-        """The wanted measurements, and KL where the truth is known, given a validation's figures."""
+        """The wanted measurements, and KL where the truth is known, after a validation."""
         found: dict[str, float] = {}
         if self.true_mean is not None:
             found |= divergence(
@@ -49,8 +50,13 @@ class Diagnostics:
     def _weights(self) -> Tensor:
         return torch.cat([weight.detach().flatten().cpu() for weight in self.flow.parameters()])
 
-    def _input(self) -> Tensor:
-        return self.flow.codec.encode(self.rows.to(self.flow.device))[0].to(self.flow.dtype)
+    def _chunks(self) -> Iterator[tuple[Tensor, Tensor | None]]:
+        flow = self.flow
+        for start in range(0, len(self.rows), flow.chunk_rows):
+            part = self.rows[start : start + flow.chunk_rows]
+            context = None if part.context is None else part.context.to(flow.device)
+            x = flow.codec.encode(part.values.to(flow.device))[0]
+            yield x.to(flow.dtype), flow.encode_context(context)
 
     def weight_distance(self) -> dict[str, float]:
         """‖θ − θ₀‖ over all trained weights, and that as a share of ‖θ₀‖."""
@@ -62,23 +68,23 @@ class Diagnostics:
 
     def pseudo_gap(self) -> dict[str, float]:
         """The root mean square of N − P, and that as a share of how far N has moved."""
-        x, gaps, moves = self._input(), [], []
-        for layer in self.flow.layers:
-            if pseudo := self.pseudo.get(layer):  # type: ignore[call-overload]
-                now = pseudo.parameters()
-                start = {name: value.to(x.device) for name, value in pseudo.start.items()}
-                for part in x.split(self.flow.chunk_rows):
-                    network = pseudo.network(now, part)
-                    gaps.append((network - pseudo(now, part)).flatten())
-                    moves.append((network - pseudo.network(start, part)).flatten())
-            x = torch.cat([layer(part)[0] for part in x.split(self.flow.chunk_rows)])
+        gaps, moves = [], []
+        for x, context in self._chunks():
+            for layer in self.flow.layers:
+                if pseudo := self.pseudo.get(layer):  # type: ignore[call-overload]
+                    now = pseudo.parameters()
+                    start = {name: value.to(x.device) for name, value in pseudo.start.items()}
+                    network = pseudo.network(now, x, context)
+                    gaps.append((network - pseudo(now, x, context)).flatten())
+                    moves.append((network - pseudo.network(start, x, context)).flatten())
+                x = layer(x, context)[0]
         gap, move = (float(torch.cat(parts).square().mean().sqrt()) for parts in (gaps, moves))
         return {"pseudo_gap": gap, "pseudo_gap_relative": gap / move if move else 0.0}
 
     def linear_gap(self) -> dict[str, float]:
-        """What the best linear map of x leaves of z, as a share of z's spread. 0 for a linear flow."""
-        x = self._input()
-        z = torch.cat([self.flow.transform(part)[0] for part in x.split(self.flow.chunk_rows)])
+        """What the best linear map of x leaves of z, as a share of z's spread."""
+        x = torch.cat([x for x, _ in self._chunks()])
+        z = torch.cat([self.flow.transform(*chunk)[0] for chunk in self._chunks()])
         x, z = (part - part.mean(0) for part in (x.flatten(1).double(), z.double()))
         basis = torch.linalg.qr(x).Q
         return {"linear_gap": float((z - basis @ (basis.T @ z)).norm() / z.norm())}

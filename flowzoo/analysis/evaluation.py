@@ -7,26 +7,40 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from flowzoo.data.dataset import Rows
 from flowzoo.flow.codecs import ImageCodec
 from flowzoo.flow.flow import Flow
 
 TrueDensity = Callable[[Tensor], Tensor | None] | None
 
 
-def sums(log_prob: Tensor) -> Tensor:
-    """Rows with density, their sum, their sum of squares, and rows with none. These add up."""
+def sums(log_prob: Tensor, weight: Tensor | None = None) -> Tensor:
+    """All that `figures` needs, in a form that adds up over batches and processes."""
     outside = log_prob == -torch.inf
-    inside = log_prob.detach().double().masked_fill(outside, 0)
-    return torch.stack([(~outside).sum(), inside.sum(), inside.square().sum(), outside.sum()])
+    x = log_prob.detach().double().masked_fill(outside, 0)
+    w = (~outside).double() * (1 if weight is None else weight.to(x.device))
+    parts = [~outside, outside, w, w * x, w * w, w * w * x, (w * x).square()]
+    return torch.stack([part.double().sum() for part in parts])
 
 
 def figures(totals: Tensor) -> dict[str, Any]:
     """The mean and its standard error, over the `rows` that have density; `outside` have none."""
-    rows, total, squares, outside = totals.tolist()
-    mean = total / rows if rows else math.nan
-    variance = abs(squares - total * mean) / (rows - 1) if rows > 1 else math.nan
-    stderr = math.sqrt(variance / max(rows, 1))
+    rows, outside, w, wx, ww, wwx, wwxx = totals.tolist()
+    mean = wx / w if w else math.nan
+    scatter = abs(wwxx - 2 * mean * wwx + mean * mean * ww)
+    stderr = math.sqrt(scatter * rows / (rows - 1)) / w if rows > 1 and w else math.nan
     return {"log_prob": mean, "stderr": stderr, "rows": int(rows), "outside": int(outside)}
+
+
+@torch.no_grad()
+def gain(flow: Flow, weights: dict[str, Tensor], baseline: dict[str, Tensor], rows: Rows) -> float:
+    """By how many standard errors `weights` score the rows better. The flow keeps `weights`."""
+    scores = []
+    for state in (baseline, weights):
+        flow.load_state_dict(state)
+        scores.append(flow.log_prob(rows.values, rows.context))
+    difference = figures(sums(scores[1] - scores[0], rows.weight))
+    return difference["log_prob"] / (difference["stderr"] or math.inf)
 
 
 def divergence(kl: float) -> dict[str, float]:
@@ -40,17 +54,25 @@ def in_pixel_range(log_prob: float, features: int, width: float) -> float:
 
 
 @torch.no_grad()
-def evaluate(flow: Flow, rows: Tensor, truth: TrueDensity = None) -> dict[str, Any]:
+def evaluate(flow: Flow, rows: Rows, truth: TrueDensity = None) -> dict[str, Any]:
     """One group of metrics.json."""
-    log_prob = flow.log_prob(rows).cpu()
-    result = figures(sums(log_prob))
+    log_prob = flow.log_prob(rows.values, rows.context).cpu()
+    # A NaN from a complete row is the model's fault, and must show in the mean.
+    cells = (
+        rows.values.flatten(1)
+        if rows.context is None
+        else torch.cat([rows.values, rows.context], 1)
+    )
+    incomplete = log_prob.isnan() & cells.isnan().any(1)
+    weight = None if rows.weight is None else rows.weight[~incomplete]
+    result = figures(sums(log_prob[~incomplete], weight)) | {"incomplete": int(incomplete.sum())}
     if flow.codec.discrete:
         result["lower_bound"] = True
     if isinstance(flow.codec, ImageCodec):
         result["bits_per_dim"] = -result["log_prob"] / (flow.features * math.log(2))
         result["log_prob_0_1"] = in_pixel_range(result["log_prob"], flow.features, 1)
         result["log_prob_-1_1"] = in_pixel_range(result["log_prob"], flow.features, 2)
-    if truth and (true := truth(rows)) is not None:
+    if truth and (true := truth(rows.values)) is not None:
         gap = true - log_prob
         result |= divergence(float(gap.mean())) | {"kl_stderr": figures(sums(gap))["stderr"]}
     return result
@@ -65,6 +87,10 @@ def describe(result: dict[str, Any]) -> list[str]:
     ]
     if result["outside"]:
         lines.append(f"{result['outside']:,} more rows lie where the model has no density")
+    if result["incomplete"]:
+        lines.append(
+            f"{result['incomplete']:,} more rows have an empty cell where training had none"
+        )
     if "bits_per_dim" in result:
         lines.append(
             f"{result['bits_per_dim']:.4f} bits/dim; {result['log_prob_0_1']:.2f} nats with pixels "

@@ -9,7 +9,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import LogFormatter
 
-from flowzoo.analysis.pictures import save
+from flowzoo.analysis.pictures import write
 from flowzoo.config.studies import FigureSettings
 from flowzoo.errors import unknown
 
@@ -59,7 +59,7 @@ def draw_figure(table: pd.DataFrame, axes: list[str], settings: FigureSettings, 
         panel.set_xlabel(settings.x)
     if free:
         figure.legend(handles.values(), map(str, handles), loc="outside upper center", ncols=4)
-    save(figure, path)
+    write(figure, path)
 
 
 def _band(panel: Axes, line: pd.DataFrame, x: str, y: str, color: str) -> Any:

@@ -24,7 +24,8 @@ def evaluate(
     from flowzoo.api import load
     from flowzoo.config.yamlio import read_yaml
     from flowzoo.data import runfolder
-    from flowzoo.data.sources import load_splits, read_for, true_density
+    from flowzoo.data.loading import load_data, read_for
+    from flowzoo.data.sources import true_density
 
     data, overrides = source_and_overrides(words)
     flow, truth = load(model), None
@@ -36,7 +37,7 @@ def evaluate(
         settings = reading(({"data.dataset": data} if data else {}) | overrides, recipe)
         if settings.dataset is None and settings.path is None:
             raise FlowzooError(f"{model} names no data. Give some: flowzoo eval MODEL DATA.")
-        splits = load_splits(settings, recipe.get("seed", 0))
+        splits = load_data(settings, recipe.get("seed", 0), codec=flow.codec)
         title, rows = "Validation" if splits.test is None else "Test", splits.held_out
         truth = true_density(settings)
     result = evaluation.evaluate(flow, rows, truth)

@@ -1,11 +1,14 @@
+import os
 import shlex
-from functools import partial
+import signal
+import sys
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
 from flowzoo.cli.shared import source_and_overrides
+from flowzoo.errors import FlowzooError
 
 
 def fit(
@@ -22,54 +25,88 @@ def fit(
         typer.Option(
             metavar="NAME",
             help="unf (the default for tables), nice (for images), cnf (the constrained flow, not "
-            "the continuous one), or another that `flowzoo plugins` lists.",
+            "the continuous one), or another that `flowzoo plugins` lists. A run folder or a "
+            "model file is fine-tuned.",
         ),
     ] = None,
     val: Annotated[
         str | None,
         typer.Option(metavar="FILE", help="Validation data. Default: a tenth of SOURCE."),
     ] = None,
+    given: Annotated[
+        list[str] | None, typer.Option(metavar="COLS", help="Columns to condition on, with commas.")
+    ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLS", help="Columns to leave out, with commas.")
+    ] = None,
+    weight: Annotated[
+        str | None, typer.Option(metavar="COL", help="The column that holds each row's weight.")
     ] = None,
     out: Annotated[
         Path | None,
         typer.Option(metavar="DIR", help="The run folder. Default: a new one in runs/."),
     ] = None,
+    resume: Annotated[
+        bool, typer.Option("--resume", help="Go on with the run in --out from its last checkpoint.")
+    ] = False,
 ) -> None:
     """Train a flow, and write it to a run folder."""
+    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from flowzoo.api import configure
     from flowzoo.config.recipes import EXAMPLE
-    from flowzoo.data import runfolder
-    from flowzoo.data.sources import load_splits
+    from flowzoo.data.runfolder import CONFIG
 
     source, overrides = source_and_overrides(words)
-    if val is not None:
-        overrides["data.val"] = val
-    if drop:
-        overrides["data.drop"] = [name.strip() for names in drop for name in names.split(",")]
+    columns = {"data.given": given, "data.drop": drop}
+    for key, lists in columns.items():
+        if lists:
+            overrides[key] = [name.strip() for names in lists for name in names.split(",")]
+    overrides |= {
+        k: v for k, v in {"data.val": val, "data.weight": weight}.items() if v is not None
+    }
+    if resume and out is None:
+        raise FlowzooError("--resume needs the run's folder: --out DIR.")
+    if resume and out and source is None:
+        if not (out / CONFIG).is_file():
+            raise FlowzooError(
+                f"{out} holds no run to resume. Start one: flowzoo fit SOURCE --out DIR."
+            )
+        source = str(out / CONFIG)
     config = configure(source or EXAMPLE, model, overrides)
     stem, name = Path(source or EXAMPLE).absolute().name.partition(".")[0], config.model["name"]
-    folder = out or runfolder.fresh_folder(stem if name in stem else f"{stem}-{name}")
+    folder = out or Path("runs", stem if name in stem.split("-") else f"{stem}-{Path(name).name}")
 
-    from flowzoo.training.run import train
+    from flowzoo.training.run import Run
 
-    run = train(config, partial(load_splits, config.data, config.seed), folder)
+    run = Run(config, folder, numbered=out is None, resume=resume)
+    flow = run.train()
     if run.metrics:
-        _summarize(run.metrics, name, folder, "png" if run.flow.codec.discrete else "csv")
+        _summarize(run, flow)
 
 
-def _summarize(metrics: dict[str, Any], name: str, folder: Path, ending: str) -> None:
+def _summarize(run: Any, flow: Any) -> None:
     from flowzoo.analysis.evaluation import describe
-    from flowzoo.data.runfolder import MODEL, SAMPLES
+    from flowzoo.data.runfolder import MODEL, REPORT, SAMPLES
 
+    metrics, folder = run.metrics, run.folder
     print(
-        f"Trained {name} ({metrics['parameters']:,} parameters) in {metrics['fit_seconds']:.1f} s, "
-        f"and kept step {metrics['best_step']:,} of {metrics['steps']:,}."
+        f"Trained {run.config.model['name']} ({metrics['parameters']:,} parameters) in "
+        f"{metrics['fit_seconds']:.1f} s, and kept step {metrics['best_step']:,} of {metrics['steps']:,}."
     )
     for split, title in {"val": "Validation", "test": "Test"}.items():
         for i, line in enumerate(describe(metrics[split]) if split in metrics else []):
             print(f"{'' if i else title:<12}{line}")
-    print(f"{'Model':<12}{folder / MODEL}\n{'Picture':<12}{folder / SAMPLES}")
-    count = 64 if ending == "png" else 1000
-    print(f"{'Next':<12}flowzoo sample {shlex.quote(str(folder))} -n {count} -o samples.{ending}")
+    lines = {"Model": folder / MODEL, "Picture": folder / SAMPLES, "Report": folder / REPORT}
+    if run.offline_record:
+        lines["W&B"] = shlex.join(["wandb", "sync", os.path.relpath(run.offline_record)])
+    command = ["flowzoo", "sample", str(folder)]
+    for column in getattr(flow.codec, "given", []):
+        center = flow.codec.context_coder.scaler.center[flow.codec.given.index(column)]
+        command += [
+            "--given",
+            f"{column.name}={column.levels[0] if column.levels else f'{center:.6g}'}",
+        ]
+    ending = "png" if len(flow.codec.row_shape) == 3 else "csv"
+    lines["Next"] = shlex.join([*command, "-o", f"samples.{ending}"])
+    for title, line in lines.items():
+        print(f"{title:<12}{line}")

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flowzoo.cli.shared import DataOptions, Model, NamedData, check_output, rows_of
+from flowzoo.cli.shared import DataOptions, Model, NamedData, check_output, pixels_of
 from flowzoo.errors import FlowzooError
 
 
@@ -28,7 +28,7 @@ def interpolate(
     flow = load(model)
     if len(flow.codec.shape) != 3:
         raise FlowzooError("This command takes an image model. For a table, use Flow.interpolate.")
-    pixels = rows_of(flow, data, parse_overrides(words or []))[: n + 1]
+    pixels = pixels_of(flow, data, parse_overrides(words or []))[: n + 1]
     if len(pixels) < 2:
         raise FlowzooError(f"Interpolation needs two images, and {data} holds one.")
     with torch.no_grad():

@@ -1,12 +1,15 @@
+import re
+import shlex
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 import typer
 
-from flowzoo.cli.shared import Model, Seed, check_output, seed_torch
+from flowzoo.cli.shared import Model, Seed, check_output, progress, seed_torch
 from flowzoo.errors import FlowzooError
 
-CHUNK_ROWS = 1 << 16
+CHUNK_ROWS, CHUNK_CELLS = 1 << 16, 1 << 20
 
 
 def sample(
@@ -15,6 +18,10 @@ def sample(
         int | None, typer.Option("-n", min=0, help="How many. Default: 1000 rows or 64 images.")
     ] = None,
     seed: Seed = None,
+    given: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COL=VALUE", help="For a conditional model, once for each column."),
+    ] = None,
     temperature: Annotated[
         float, typer.Option(min=0, help="Below 1 gives more typical samples, and less variety.")
     ] = 1.0,
@@ -28,26 +35,56 @@ def sample(
     ] = None,
 ) -> None:
     """Draw samples from a model."""
+    import torch
+
     from flowzoo.api import load
     from flowzoo.flow.codecs import TableCodec
 
     check_output(output, model)
     flow = load(model)
+    codec, context = flow.codec, flow.codec.check_context(_given(given or [], flow.codec))
     seed_torch(seed)
-    if not isinstance(flow.codec, TableCodec):
+    if not isinstance(codec, TableCodec):
         from flowzoo.data.images import write_images
 
         if output is None or output.suffix.lower() not in (".png", ".npy"):
             raise FlowzooError("Images need a file that ends in .png or .npy: add -o samples.png.")
-        write_images(flow.sample(64 if n is None else n, None, temperature).numpy(), output)
+        write_images(flow.sample(64 if n is None else n, context, temperature).numpy(), output)
         return
-    n = 1000 if n is None else n
+    count = 1000 if n is None else n
     if output is not None and output.suffix.lower() == ".png":
-        from flowzoo.analysis.pictures import draw_table
+        from flowzoo.analysis.pictures import write
+        from flowzoo.analysis.table_pictures import table_figure
+        from flowzoo.data.dataset import Rows
 
-        draw_table(flow, None, flow.sample_frame(n, None, temperature).to_numpy(), output)
+        rows = flow.sample(min(max(count, 2), CHUNK_ROWS), context, temperature)
+        write(table_figure(flow, None, Rows(rows)), output)
         return
     from flowzoo.data.tables import write_table
 
-    sizes = (min(CHUNK_ROWS, n - start) for start in range(0, max(n, 1), CHUNK_ROWS))
-    write_table((flow.sample_frame(size, None, temperature) for size in sizes), output)
+    def frames() -> Iterator[Any]:
+        with progress("Sampling") as show, torch.no_grad():
+            size = min(CHUNK_ROWS, CHUNK_CELLS // len(codec.table))
+            for start in range(0, max(count, 1), size):
+                rows = flow.draw(min(size, count - start), context, temperature)
+                values = None if context is None else context.expand(len(rows), -1)
+                yield codec.frame(rows, values, integers=True)
+                show((start + len(rows)) / max(count, 1))
+
+    write_table(frames(), output)
+
+
+def _given(words: list[str], codec: Any) -> dict[str, Any] | None:
+    """COL=VALUE words. One word may hold several with commas, if each starts with a column."""
+    names = [column.name for column in getattr(codec, "given", [])]
+    if names and not words:
+        example = " ".join(f"--given {shlex.quote(name)}=VALUE" for name in names)
+        raise FlowzooError(f"This model is conditional. Add {example}.")
+    if words and not names:
+        raise FlowzooError("This model has no given columns. Fit one with --given COLS.")
+    starts = re.compile(f",(?=\\s*(?:{'|'.join(map(re.escape, names))})=)", re.IGNORECASE)
+    pairs = [part.partition("=") for word in words for part in starts.split(word)]
+    for name, equals, _ in pairs:
+        if not equals:
+            raise FlowzooError(f"--given takes COL=VALUE, not '{name}'.")
+    return {name.strip(): value.strip() or None for name, _, value in pairs} or None

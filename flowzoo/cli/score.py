@@ -1,18 +1,15 @@
+from collections import Counter
+from collections.abc import Iterator
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated
 
 import typer
 
-from flowzoo.cli.shared import (
-    Data,
-    DataOptions,
-    Model,
-    check_output,
-    reading,
-    say,
-    source_and_overrides,
-)
+from flowzoo.cli.shared import Data, DataOptions, Model, check_output, progress, reading, say
 from flowzoo.errors import FlowzooError
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 
 def score(
@@ -29,29 +26,47 @@ def score(
     import torch
 
     from flowzoo.api import load
+    from flowzoo.config.overrides import parse_overrides
+    from flowzoo.data.encoding import faults
     from flowzoo.data.images import read_images
-    from flowzoo.data.sources import as_table, image_size, read_frame
+    from flowzoo.data.sources import image_size
+    from flowzoo.data.streaming import stream
     from flowzoo.data.tables import write_table
     from flowzoo.flow.codecs import TableCodec
 
     check_output(output, model, data)
-    settings = reading(source_and_overrides([str(data), *(words or [])])[1])
-    flow = load(model)
-    if isinstance(flow.codec, TableCodec):
-        frame = read_frame(data, settings)
-        rows = as_table(frame, str(data), flow.codec.columns, allow_nan=True)[0]
-        if output is None or output.suffix.lower() in (".csv", ".tsv"):
-            frame = read_frame(data, settings, text=True)  # cells go through as they were written
-    else:
+    settings, flow = reading(parse_overrides(words or [])), load(model)
+    codec = flow.codec
+    if not isinstance(codec, TableCodec):
         images = read_images(data, size=image_size(settings))
-        rows = torch.as_tensor(images.pixels)
-        frame = pd.DataFrame({"image": images.names or range(len(rows))})
-    if "log_prob" in frame.columns:
-        raise FlowzooError(f"{data} already has a column 'log_prob'. Rename it.")
-    with torch.no_grad():
-        log_prob = flow.log_prob(rows).double()
-    write_table([frame.assign(log_prob=log_prob.numpy())], output)
-    if count := int(log_prob.isnan().sum()):
-        say(f"{count:,} rows have an empty cell, and so no log_prob.")
-    if count := int(log_prob.isinf().sum()):
-        say(f"{count:,} rows lie where the model has no density, and score -inf.")
+        scores = flow.log_prob(images.pixels).double().numpy()
+        names = images.names or range(1, len(scores) + 1)
+        write_table([pd.DataFrame({"image": names, "log_prob": scores})], output)
+        return
+    counts: Counter[str] = Counter()
+    firsts: dict[str, int] = {}
+
+    def scored() -> Iterator["pd.DataFrame"]:
+        with progress("Scoring") as show, torch.no_grad():
+            for frame, rows, share in stream(data, codec, settings, output):
+                if "log_prob" in frame.columns:
+                    raise FlowzooError(f"{data} already has a column 'log_prob'. Rename it.")
+                log_prob = flow.log_prob(rows.values, rows.context).double()
+                odd = rows[~log_prob.isfinite()]
+                reasons = faults(codec, odd)
+                explained = torch.stack(
+                    [torch.zeros(len(odd), dtype=torch.bool), *reasons.values()]
+                )
+                reasons["the model has no density there"] = ~explained.any(0)
+                for reason, where in reasons.items():
+                    if where.any() and odd.number is not None:
+                        counts[reason] += int(where.sum())
+                        firsts.setdefault(reason, int(odd.number[where][0]))
+                yield frame.assign(log_prob=log_prob.numpy())
+                show(share)
+
+    write_table(scored(), output)
+    for reason, count in counts.most_common(20):
+        result = "no log_prob" if "is empty" in reason else "log_prob -inf"
+        where = f"Row {firsts[reason]:,}" + f" and {count - 1:,} more" * (count > 1)
+        say(f"{where}: {result}, because {reason}.")

@@ -64,13 +64,14 @@ def is_dataset(data: str) -> bool:
     return not Path(data).exists() and any(entry.name == data for entry in entries("dataset"))
 
 
-def rows_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Tensor":
-    """The rows of a file or folder, or the test rows of a named data set."""
-    from flowzoo.data.sources import load_splits, read_for
+def pixels_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Tensor":
+    """The images of a file or folder, or the test images of a named data set."""
+    from flowzoo.data.loading import load_data, read_for
 
     if not is_dataset(data):
-        return read_for(flow.codec, data, reading(overrides))
-    return load_splits(reading({"data.dataset": data} | overrides), 0).held_out
+        return read_for(flow.codec, data, reading(overrides)).values
+    settings = reading({"data.dataset": data} | overrides)
+    return load_data(settings, 0, codec=flow.codec).held_out.values
 
 
 @contextmanager

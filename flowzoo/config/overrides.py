@@ -7,11 +7,11 @@ from collections.abc import Iterable, Mapping
 from copy import deepcopy
 from typing import Any
 
-from flowzoo.config.settings import SECTIONS, TEXT
+from flowzoo.config.settings import COLUMN_LISTS, SECTIONS, TEXT
 from flowzoo.config.yamlio import literal, parse_value
 from flowzoo.errors import FlowzooError, unknown
 
-MODEL_KEYS = ("name", "layers", "prior", "scaling")
+MODEL_KEYS = ("name", "layers", "prior", "scaling", "weights")
 """What the core reads in `model`. Every other key is a knob that the YAML itself refers to."""
 
 
@@ -31,7 +31,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
         key, equals, text = word.partition("=")
         if not equals:
             raise FlowzooError(f"Expected KEY=VALUE, such as model.width=64, but got '{word}'.")
-        if key == "data.drop":
+        if key in COLUMN_LISTS:
             overrides[key] = [name.strip(" '\"") for name in text.strip("[]").split(",") if name]
         elif key in TEXT:
             overrides[key] = None if text == "null" else text
@@ -61,7 +61,10 @@ def _plain(value: Any) -> Any:
 
 def override(tree: dict[str, Any], key: str, value: Any) -> None:
     """Set one dotted key. What the value may be is checked later, with the whole config."""
-    *path, last = parts = re.sub(r"\[(\d+)]", r".\1", key).split(".")
+    if key.startswith("data.kinds."):  # a column's name may hold dots and brackets
+        *path, last = parts = key.split(".", 2)
+    else:
+        *path, last = parts = re.sub(r"\[(\d+)]", r".\1", key).split(".")
     if parts[0] not in SECTIONS:
         raise _unknown_section(tree, key)
     if parts[0] == "model" and path:
@@ -76,9 +79,9 @@ def override(tree: dict[str, Any], key: str, value: Any) -> None:
             raise FlowzooError(f"Cannot set {key}: {'.'.join(parts[: depth + 1])} is {child!r}.")
         node = child
     place = _place(node, last, key)
-    if last == "name" and len(path) > 1 and node.get("name") != value:
+    if last == "name" and len(path) > 1 and path[1] != "kinds" and node.get("name") != value:
         node.clear()
-    node[place] = literal(value) if key in TEXT or key == "data.drop" else value
+    node[place] = literal(value) if key in TEXT or key in COLUMN_LISTS else value
 
 
 def _place(node: dict[str, Any] | list[Any], part: str, key: str) -> Any:

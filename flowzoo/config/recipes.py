@@ -20,11 +20,13 @@ from flowzoo.config.settings import (
 from flowzoo.config.yamlio import literal, read_yaml, resolve
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.flow.assembly import MAX_LAYERS, check_architecture
+from flowzoo.flow.modelfile import model_path, read_model
 from flowzoo.registry import complete, entries, find
 
 EXAMPLE = "example"
 DEFAULT_MODELS = {False: "unf", True: "nice"}  # by whether the data are images
 GROUPS = ("data", "model", "optim", "trainer", "wandb")
+FINE_TUNING_RATE = 0.2
 FILE_KEYS = ("path", "val", "test", "root")
 
 
@@ -71,11 +73,23 @@ def compose(
     model = next((str(name) for name in named if name is not None), None)
     if model is not None and model != recipe["model"].get("name"):
         recipe |= {"model": {}, "optim": {}}  # they were chosen for another model
+    if model is not None and (trained := _trained(model)):
+        model, recipe["model"] = None, trained
     facts = Facts(holds_images(data_settings(recipe, overrides)))
     name = model or recipe["model"].get("name")
     if name is None and "layers" not in recipe["model"]:
         name = DEFAULT_MODELS[facts.images]
     return _config(recipe, name, overrides, facts)
+
+
+def _trained(model: str) -> dict[str, Any] | None:
+    """The `model` section that goes on training a run folder or a model file, if `model` is one."""
+    if is_yaml(model) or any(entry.name == model for entry in entries("model")):
+        return None
+    if not (Path(model).expanduser().exists() or Path(model).suffix or len(Path(model).parts) > 1):
+        return None
+    path = model_path(model).absolute()
+    return literal({**(read_model(path).architecture or {}), "weights": str(path)})
 
 
 def _config(
@@ -136,6 +150,8 @@ def _over_model(recipe: dict[str, Any], name: str | None, facts: Facts) -> dict[
     for case in cases:
         if checked(When, case.pop("when", None), "when").holds(facts):
             tree = merged(tree, _sections(case))
+    if recipe["model"].get("weights"):
+        tree["optim"] |= {key: tree["optim"][key] * FINE_TUNING_RATE for key in ("lr", "muon_lr")}
     template = tree["model"].get("layers")
     for key in () if own_layers else recipe["model"]:
         if key not in (*tree["model"], *MODEL_KEYS):
@@ -155,8 +171,6 @@ def _data(section: Any) -> DataSettings:
     data = checked(DataSettings, section, "data")
     if data.dataset is not None and data.path is not None:
         raise FlowzooError("Set data.path or data.dataset, not both.")
-    if data.infer:
-        raise FlowzooError("Every column is modelled as continuous, so data.infer must be false.")
     if data.dataset is not None:
         data.dataset = complete("dataset", data.dataset)
     for key in FILE_KEYS:

@@ -20,10 +20,13 @@ class DataSettings:
     val: str | None = None
     test: str | None = None
     root: str = "~/.cache/flowzoo/data"
-    val_fraction: Annotated[float, Range(1e-6, 0.9)] = 0.1
+    val_fraction: Annotated[float, Range(1e-6, 0.9)] | Literal["auto"] = "auto"
     batch_size: Count | Literal["auto"] = "auto"
     drop: list[str] = field(default_factory=list)
-    infer: bool = False
+    given: list[str] = field(default_factory=list)
+    weight: str | None = None
+    kinds: dict[str, Any] = field(default_factory=dict)
+    infer: bool = True
     resize: Count | list[Count] | None = None
     encoding: str = "utf-8"
     separator: str | None = None
@@ -38,10 +41,17 @@ class OptimSettings:
     lr: Positive = 1e-3
     muon_lr: Positive = 1e-2
     momentum: Fraction = 0.0
-    weight_decay: Annotated[float, Range(0)] = 0.0
+    weight_decay: Annotated[float, Range(0)] | Literal["auto"] = 0.0
     schedule: Literal["one-cycle", "constant"] = "one-cycle"
     warmup: Fraction = 0.1
+    effort: Positive = 20.0
+    average: Fraction = 0.0
+    patience: Fraction | None = None
     bfloat16: bool | Literal["auto"] = False
+
+
+RUN_ONLY = {"effort", "average", "patience"}
+"""What a run does with its `Trainer` and callbacks, and `FlowModule` has no part in."""
 
 
 @dataclass
@@ -60,6 +70,7 @@ class Facts:
     images: bool
     columns: float = math.inf
     rows: float = math.inf
+    context: int = 0
 
 
 @dataclass
@@ -69,7 +80,7 @@ class When:
     max_rows: float = math.inf
 
     def holds(self, facts: Facts) -> bool:
-        small = facts.columns <= self.max_columns and facts.rows <= self.max_rows
+        small = facts.columns + facts.context <= self.max_columns and facts.rows <= self.max_rows
         return small and self.images in (None, facts.images)
 
 
@@ -99,9 +110,14 @@ SECTIONS = [item.name for item in fields(RunConfig) if item.init]
 
 # Settings that hold text, which YAML must not turn into a number, a truth value or a list.
 TEXT = {
-    *(f"data.{key}" for key in ("path", "val", "test", "root", "encoding", "separator", "decimal")),
+    *(
+        f"data.{key}"
+        for key in ("path", "val", "test", "root", "weight", "encoding", "separator", "decimal")
+    ),
     *(f"wandb.{key}" for key in ("mode", "project", "entity", "group", "name")),
 }
+
+COLUMN_LISTS = ("data.drop", "data.given")
 
 T = TypeVar("T")
 

@@ -1,9 +1,11 @@
-"""The contract of a named data set."""
+"""The contract of a named data set, and the rows that a run holds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from torch import Tensor
+
+from flowzoo.flow.codecs import Codec
 
 
 @dataclass
@@ -18,13 +20,6 @@ class Splits:
     test: Tensor | None = None
     columns: list[str] | None = None
 
-    @property
-    def held_out(self) -> Tensor:
-        """The test rows, or else the validation rows."""
-        rows = self.val if self.test is None else self.test
-        assert rows is not None
-        return rows
-
 
 class Dataset:
     """A named data set. The arguments of its constructor, which does no work, are its options."""
@@ -38,3 +33,34 @@ class Dataset:
     def log_prob(self, rows: Tensor) -> Tensor | None:
         """The true log-density of float64 rows, where it is known."""
         return None
+
+
+@dataclass
+class Rows:
+    """Rows as a codec takes them, with what belongs to each. `number` is its row in its file."""
+
+    values: Tensor
+    context: Tensor | None = None
+    weight: Tensor | None = None
+    number: Tensor | None = None
+
+    def __len__(self) -> int:
+        return len(self.values)
+
+    def __getitem__(self, index: Tensor | slice) -> "Rows":
+        return Rows(*(None if part is None else part[index] for part in vars(self).values()))
+
+
+@dataclass
+class RunData:
+    """All that a run reads. `left_out` gives the reason for each column that is not modelled."""
+
+    codec: Codec
+    train: Rows
+    val: Rows
+    test: Rows | None = None
+    left_out: dict[str, str] = field(default_factory=dict)
+
+    @property
+    def held_out(self) -> Rows:
+        return self.val if self.test is None else self.test

@@ -1,43 +1,77 @@
-"""The run folder."""
+"""The run folder: its files, and making sure that one run at a time writes to it."""
 
 import json
 import math
+from collections.abc import Iterator
+from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
 from typing import Any
 
 from flowzoo.errors import FlowzooError
 from flowzoo.files import replacing
+from flowzoo.flow.modelfile import NAME_IN_RUN
 
-MODEL, CONFIG, METRICS, HISTORY = "model.safetensors", "config.yaml", "metrics.json", "history.csv"
-SAMPLES, SPECTRUM, CHECKPOINT = "samples.png", "spectrum.png", "checkpoints/last.ckpt"
-
-
-def fresh_folder(stem: str) -> Path:
-    """runs/STEM, or runs/STEM-2 and so on where that is taken."""
-    names = (stem if n == 1 else f"{stem}-{n}" for n in count(1))
-    return next(path for name in names if not (path := Path("runs", name)).exists())
+MODEL, CONFIG, HISTORY = NAME_IN_RUN, "config.yaml", "history.csv"
+SAMPLES, SPECTRUM, REPORT = "samples.png", "spectrum.png", "report.html"
+METRICS = "metrics.json"  # written last, so it marks a finished run
+CHECKPOINT, IDENTITY, LOCK = "checkpoints/last.ckpt", "checkpoints/run.json", "checkpoints/lock"
 
 
 def check_free(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise FlowzooError(f"{folder} is a file. Name a folder for the run with --out.")
-    for name in (MODEL, CONFIG, METRICS, HISTORY, SAMPLES, SPECTRUM, CHECKPOINT):
+    for name in (MODEL, CONFIG, METRICS, HISTORY, SAMPLES, SPECTRUM, REPORT, CHECKPOINT):
         if (folder / name).exists():
+            unfinished = (folder / IDENTITY).exists() and not (folder / METRICS).exists()
             raise FlowzooError(
-                f"{folder} already holds a run ({name}). Choose another --out, or delete it."
+                f"{folder} already holds a run ({name}). Choose another --out"
+                f"{', continue it with --resume,' * unfinished} or delete it."
             )
 
 
-def claim(folder: Path, config: str) -> None:
-    """Start a run by creating its config, which only one of two racing runs can do."""
+@contextmanager
+def held(folder: Path, numbered: bool) -> Iterator[Path]:
+    """Create and lock the folder or, if `numbered`, the first of NAME, NAME-2, ... that is new.
+
+    The system releases the lock when the process ends, however it ends.
+    """
+    from filelock import FileLock, Timeout
+
     try:
-        folder.mkdir(parents=True, exist_ok=True)
-        with (folder / CONFIG).open("x", encoding="utf-8") as file:
-            file.write(config)
+        for n in count(1) if numbered else ():
+            try:
+                (chosen := Path(f"{folder}-{n}") if n > 1 else folder).mkdir(parents=True)
+            except FileExistsError:
+                continue
+            folder = chosen
+            break
+        (folder / LOCK).parent.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(folder / LOCK)
+        lock.acquire(blocking=False)
+    except Timeout:
+        raise FlowzooError(
+            f"Another run is using {folder}. Stop it, or choose another --out."
+        ) from None
     except OSError as error:
-        check_free(folder)
         raise FlowzooError(f"Cannot write to {folder}: {error.strerror}.") from error
+    try:
+        for name in (
+            MODEL,
+            CONFIG,
+            METRICS,
+            HISTORY,
+            SAMPLES,
+            SPECTRUM,
+            REPORT,
+            CHECKPOINT,
+            IDENTITY,
+        ):
+            for draft in (folder / name).parent.glob(f".[0-9]*.{Path(name).name}"):
+                draft.unlink()  # a killed run was writing it
+        yield folder
+    finally:
+        lock.release()
 
 
 def as_json(value: Any) -> str:
@@ -49,6 +83,13 @@ def as_json(value: Any) -> str:
         return None if isinstance(item, float) and not math.isfinite(item) else item
 
     return json.dumps(finite(value), indent=2)
+
+
+def read_json(path: Path) -> dict[str, Any]:
+    try:
+        return json.loads(path.read_text(encoding="utf-8"))
+    except (OSError, ValueError) as error:
+        raise FlowzooError(f"Cannot read {path}: {getattr(error, 'strerror', error)}.") from error
 
 
 def write_text(path: Path, text: str) -> None:

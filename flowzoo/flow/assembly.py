@@ -31,10 +31,10 @@ def assemble(
     too_large: str = f"The model would hold over {MAX_VALUES:,} values. Lower its width or depth.",
 ) -> Flow:
     """An untrained flow in eval mode, from a checked architecture."""
-    shape, layers = codec.shape, []
+    shape, context, layers = codec.shape, codec.context_coder.size, []
     with allocation_limit(limit, too_large):
         for spec in architecture["layers"]:
-            layers.append(factory("layer", spec)(shape, codec.context))
+            layers.append(factory("layer", spec)(shape, context))
             shape = layers[-1].output_shape
-        prior = factory("prior", architecture["prior"])(math.prod(shape), codec.context)
+        prior = factory("prior", architecture["prior"])(math.prod(shape), context)
     return Flow(codec, layers, prior, architecture).eval()

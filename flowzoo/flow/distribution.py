@@ -22,11 +22,13 @@ class FlowDistribution(Distribution):
         self.has_rsample = not flow.codec.discrete
         self._contexts = torch.Size(() if context is None else context.shape[:-1])
         batch = self._contexts if batch is None else torch.Size(batch)
-        super().__init__(batch, torch.Size(flow.codec.shape), validate_args=False)
+        super().__init__(batch, torch.Size(flow.codec.row_shape), validate_args=False)
 
     @property
     def support(self) -> constraints.Constraint:
-        each = constraints.real if self.has_rsample else constraints.integer_interval(0, 255)
+        each = (
+            constraints.integer_interval(0, 255) if len(self.event_shape) == 3 else constraints.real
+        )
         return constraints.independent(each, len(self.event_shape))
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "FlowDistribution":
@@ -46,5 +48,6 @@ class FlowDistribution(Distribution):
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         if not self.has_rsample:
-            raise FlowzooError("Pixels are whole numbers and have no gradient. Use sample().")
-        return self.flow.draw(self._size(sample_shape), self.context).to(self.flow.dtype)
+            raise FlowzooError("Discrete values have no gradient. Use sample().")
+        rows = self.flow.draw(self._size(sample_shape), self.context)
+        return self.flow.codec.rounded(rows, self.flow.dtype)

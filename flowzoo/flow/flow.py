@@ -19,6 +19,8 @@ from flowzoo.flow.support import elementwise, joins, outside
 if TYPE_CHECKING:
     import pandas as pd
 
+Compute = Callable[[Tensor, Tensor | None], Tensor]
+
 CHUNK_VALUES = {"cpu": 1 << 21}
 CHUNK_VALUES_ELSEWHERE = 1 << 26
 
@@ -41,7 +43,7 @@ class Flow(nn.Module):
         super().__init__()
         self.codec, self.prior, self.architecture = codec, prior, architecture
         self.features = math.prod(codec.shape)
-        context = torch.zeros(1, codec.context) if codec.context else None
+        context = torch.zeros(1, codec.context_coder.size) if codec.context else None
         self.support = elementwise(prior(context).support)
         joined: list[Layer] = []
         shape, codomain = codec.shape, constraints.real
@@ -61,14 +63,14 @@ class Flow(nn.Module):
         """
         tracked = self.training or isinstance(x, Tensor) or isinstance(context, Tensor)
         with torch.set_grad_enabled(torch.is_grad_enabled() and tracked):
-            return self._over_rows(self._log_prob, self.codec.check(x), self.codec.shape, context)
+            return self._over_data(self._log_prob, x, context)
 
     def forward(self, x: Any, context: Any = None) -> Tensor:
         return self.log_prob(x, context)
 
     def encode(self, x: Any, context: Any = None) -> Tensor:
-        """The flat latent z of each row. A pixel stands at the middle of its grey level."""
-        return self._over_rows(self._encode, self.codec.check(x), self.codec.shape, context)
+        """The flat latent z of each row. A discrete value stands at the middle of its noise."""
+        return self._over_data(self._encode, x, context)
 
     def decode(self, z: Any, context: Any = None) -> Tensor:
         """The rows whose latent values are z."""
@@ -77,7 +79,8 @@ class Flow(nn.Module):
             raise FlowzooError(
                 f"z needs {self.features} values in each row, but has shape {tuple(z.shape)}."
             )
-        return self._rounded(self._over_rows(self._decode, z, (self.features,), context))
+        rows = self._over_rows(self._decode, z, (self.features,), self.codec.check_context(context))
+        return self.codec.rounded(rows, self.dtype)
 
     @torch.no_grad()
     def sample(
@@ -87,17 +90,18 @@ class Flow(nn.Module):
 
         One context serves all rows. Contexts (k, c) give n rows for each: (n, k, ...).
         """
-        return self._rounded(self.draw(n, context, temperature))
+        return self.codec.rounded(self.draw(n, context, temperature), self.dtype)
 
     @torch.no_grad()
     def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
-        """n rows of a table, in float64, under the names of its columns."""
-        import pandas as pd
-
+        """n rows of a table under the names of its columns: float64, and categories as labels."""
         if not isinstance(self.codec, TableCodec):
             raise FlowzooError("An image model has no columns. Use sample().")
-        rows = self.draw(n, context, temperature).reshape(-1, self.features)
-        return pd.DataFrame(rows.cpu().numpy(), columns=self.codec.columns)
+        context = self.codec.check_context(context)
+        rows = self.draw(n, context, temperature)
+        if context is not None:
+            context = context.expand(*rows.shape[:-1], -1).flatten(0, -2)
+        return self.codec.frame(rows.flatten(0, -2), context)
 
     def interpolate(self, start: Any, end: Any, steps: int = 10, context: Any = None) -> Tensor:
         """`steps` rows from each start to its end, evenly along a line in z: (steps, ...)."""
@@ -107,7 +111,7 @@ class Flow(nn.Module):
 
     def distribution(self, context: Any = None) -> FlowDistribution:
         """This flow as a `torch.distributions.Distribution`."""
-        return FlowDistribution(self, self._context(context))
+        return FlowDistribution(self, self.codec.check_context(context))
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write the whole model to one safetensors file."""
@@ -124,6 +128,9 @@ class Flow(nn.Module):
         return self.prior.zeros.device
 
     # The tensor path, on encoded rows and an encoded context, without checks.
+
+    def encode_context(self, context: Tensor | None) -> Tensor | None:
+        return None if context is None else self.codec.context_coder(context).to(self.dtype)
 
     def transform(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """z and log |det ∂z/∂x|."""
@@ -152,7 +159,7 @@ class Flow(nn.Module):
         """`log_prob` for one batch of finite rows, with the given dequantization noise."""
         x, correction = self.codec.encode(rows, noise)
         with torch.autocast(self.device.type, enabled=False):
-            return self.density(x.to(self.dtype), self._encoded(context)) + correction
+            return self.density(x.to(self.dtype), self.encode_context(context)) + correction
 
     @torch.no_grad()
     def initialize(self, rows: Tensor, context: Tensor | None = None) -> None:
@@ -180,11 +187,17 @@ class Flow(nn.Module):
             raise FlowzooError(f"The number of samples must be a whole number from 0, not {n}.")
         if not 0 <= temperature < math.inf:
             raise FlowzooError(f"The temperature must be a number from 0, not {temperature}.")
-        context = self._context(context)
+        context = self.codec.check_context(context)
         size += () if context is None else tuple(context.shape[:-1])
 
         def some(rows: Tensor, context: Tensor | None) -> Tensor:
-            prior = self.prior(self._encoded(context)).expand(torch.Size([len(rows)]))
+            encoded = self.encode_context(context)
+            if encoded is not None and not encoded.isfinite().all():
+                known = "; ".join(
+                    f"{c.name}: {c.domain()}" for c in self.codec.context_coder.columns
+                )
+                raise FlowzooError(f"The context has an empty or unknown value. It takes {known}.")
+            prior = self.prior(encoded).expand(torch.Size([len(rows)]))
             z = prior.rsample() if prior.has_rsample else prior.sample()
             if temperature != 1:
                 z = torch.lerp(prior.mean, z, temperature)
@@ -207,11 +220,14 @@ class Flow(nn.Module):
     def _visit(self, step: str, rows: Tensor, context: Tensor | None, limits: list[int]) -> None:
         """Call one method of each layer on its own input, cut to that layer's limit of rows."""
         size = self.chunk_rows
-        chunks = rows[: max(limits, default=0)].split(size)
-        x = torch.cat(
-            [self.codec.encode(part.to(self.device))[0].to(self.dtype) for part in chunks]
+        generator, parts = torch.Generator().manual_seed(0), []
+        for part in rows[: max(limits, default=0)].split(size):
+            noise = torch.rand(len(part), *self.codec.shape, generator=generator).to(self.device)
+            parts.append(self.codec.encode(part.to(self.device), noise)[0].to(self.dtype))
+        x = torch.cat(parts)
+        context = (
+            None if context is None else self.encode_context(context[: len(x)].to(self.device))
         )
-        context = None if context is None else self._encoded(context[: len(x)].to(self.device))
         for layer, limit, after in zip(self._layers, limits, [*limits[1:], 0], strict=False):
             getattr(layer, step)(x[:limit], _cut(context, 0, limit))
             if not after:
@@ -220,34 +236,18 @@ class Flow(nn.Module):
             starts = range(0, len(x), size)
             x = torch.cat([layer(x[i : i + size], _cut(context, i, i + size))[0] for i in starts])
 
-    def _context(self, context: Any) -> Tensor | None:
-        size = self.codec.context
-        if context is None and not size:
-            return None
-        if context is None or not size:
-            needs = f"needs a context of {size} values" if size else "takes no context"
-            raise FlowzooError(f"This model {needs}.")
-        context = torch.atleast_1d(as_tensor(context, "context"))
-        if size == 1 and context.ndim == 1 and len(context) != 1:
-            context = context[:, None]
-        if context.shape[-1] != size:
-            raise FlowzooError(
-                f"The context needs {size} values in each row, but has shape {tuple(context.shape)}."
-            )
-        return context
-
-    def _encoded(self, context: Tensor | None) -> Tensor | None:
-        return None if context is None else self.codec.context_scaler(context).to(self.dtype)
+    def _over_data(self, compute: Compute, data: Any, context: Any) -> Tensor:
+        rows, context = self.codec.check(data), self.codec.check_context(context, data)
+        return self._over_rows(compute, rows, self.codec.row_shape, context)
 
     def _over_rows(
         self,
-        compute: Callable[[Tensor, Tensor | None], Tensor],
+        compute: Compute,
         rows: Tensor,
         shape: tuple[int, ...],
-        context: Any,
+        context: Tensor | None,
     ) -> Tensor:
         """Broadcast rows against the context, and compute on flat chunks of both."""
-        context = self._context(context)
         batch = rows.shape[: rows.ndim - len(shape)]
         if context is not None:
             try:
@@ -273,21 +273,18 @@ class Flow(nn.Module):
 
     def _log_prob(self, rows: Tensor, context: Tensor | None) -> Tensor:
         x, correction = self.codec.encode(rows)
-        x, context, missing, unusable = _finite(x.to(self.dtype), self._encoded(context))
-        log_prob = self.density(x, context) + correction
+        x, context, missing, unusable = _finite(x.to(self.dtype), self.encode_context(context))
+        log_prob = (self.density(x, context) + correction).to(self.dtype)
         return log_prob.masked_fill(unusable, -torch.inf).masked_fill(missing, torch.nan)
 
     def _encode(self, rows: Tensor, context: Tensor | None) -> Tensor:
         x = self.codec.encode(rows, 0.5)[0]
-        x, context, _, unusable = _finite(x.to(self.dtype), self._encoded(context))
+        x, context, _, unusable = _finite(x.to(self.dtype), self.encode_context(context))
         return _blank(self.transform(x, context)[0], unusable, torch.nan)
 
     def _decode(self, z: Tensor, context: Tensor | None) -> Tensor:
-        z, context, _, unusable = _finite(z.to(self.dtype), self._encoded(context))
+        z, context, _, unusable = _finite(z.to(self.dtype), self.encode_context(context))
         return self.codec.decode(_blank(self.untransform(z, context), unusable, torch.nan))
-
-    def _rounded(self, rows: Tensor) -> Tensor:
-        return rows.to(self.dtype) if rows.is_floating_point() else rows
 
 
 def _cut(context: Tensor | None, start: int, stop: int) -> Tensor | None:
@@ -301,13 +298,11 @@ def _blank(x: Tensor, rows: Tensor, value: float) -> Tensor:
 def _finite(x: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
     """Swap rows that are not finite for ones, so that they cannot spoil the others' gradients.
 
-    Also returns which rows have no known value (NaN, or a context that is not finite), and
-    which were swapped.
+    Also returns which rows held NaN, and which were swapped.
     """
     largest = x.detach().flatten(1).abs().amax(1)
-    missing = largest.isnan()
     if context is not None:
-        missing = missing | ~context.isfinite().all(1)
-        context = _blank(context, missing, 1.0)
-    unusable = missing | largest.isinf()
-    return _blank(x, unusable, 1.0), context, missing, unusable
+        largest = largest.maximum(context.detach().abs().amax(1))
+    unusable = ~largest.isfinite()
+    context = None if context is None else _blank(context, unusable, 1.0)
+    return _blank(x, unusable, 1.0), context, largest.isnan(), unusable

@@ -1,6 +1,7 @@
 """The model file: one safetensors file whose metadata describes the whole model in JSON."""
 
 import json
+import os
 import zlib
 from pathlib import Path
 from typing import Any
@@ -19,6 +20,19 @@ from flowzoo.flow.flow import Flow
 from flowzoo.registry import entries, find, names_in
 
 FORMAT_VERSION = 1
+NAME_IN_RUN = "model.safetensors"
+
+
+def model_path(model: str | os.PathLike[str]) -> Path:
+    """The model file that a path stands for: itself, or the one in a run folder."""
+    path = Path(model).expanduser()
+    if path.is_dir():
+        if not (path / NAME_IN_RUN).exists():
+            raise FlowzooError(f"{model} holds no {NAME_IN_RUN}, so it is not a finished run.")
+        return path / NAME_IN_RUN
+    if not path.exists():
+        raise FlowzooError(f"There is no model file or run folder {model}. Check the path.")
+    return path
 
 
 def _checksum(tensors: dict[str, Tensor]) -> int:

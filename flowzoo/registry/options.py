@@ -81,6 +81,8 @@ def _conforms(value: Any, hint: Any) -> bool:
         return value in parts
     if origin is list:
         return isinstance(value, list) and all(_conforms(item, parts[0]) for item in value)
+    if origin is dict:
+        return isinstance(value, dict) and all(_conforms(key, parts[0]) for key in value)
     if hint is float:
         return type(value) in (int, float) and math.isfinite(value)
     return type(value) is hint if hint in _WORDS else True
@@ -101,4 +103,6 @@ def _describe(hint: Any) -> str:
         return " or ".join(repr(part) for part in parts)
     if origin is list:
         return f"a list with each item {_describe(parts[0])}"
+    if origin is dict:
+        return f"keys and values, with each key {_describe(parts[0])}"
     return _WORDS.get(hint, str(hint))

@@ -5,7 +5,7 @@ from typing import Any
 import torch
 
 from flowzoo.flow.assembly import assemble, check_architecture
-from flowzoo.flow.codecs import ImageCodec, TableCodec, default_names
+from flowzoo.flow.codecs import ImageCodec, TableCodec, plain_columns
 from flowzoo.flow.contracts import MaskedConditioner, Shape
 from flowzoo.flow.flow import Flow
 from flowzoo.registry import find
@@ -20,7 +20,7 @@ def randomize(flow: Flow, seed: int = 0, strength: float = 0.4) -> Flow:
     """
     with seeded(seed):
         noise = torch.randn(400, flow.features, dtype=torch.float64)
-        rows = (0.4 * (noise + 0.7 * noise.roll(1, 1))).exp().reshape(-1, *flow.codec.shape)
+        rows = (0.4 * (noise + 0.7 * noise.roll(1, 1))).exp().reshape(-1, *flow.codec.row_shape)
         rows = (60 * rows).clamp(max=255).byte() if flow.codec.discrete else 30 * rows - 7
         context = torch.randn(len(rows), flow.codec.context) if flow.codec.context else None
         flow.initialize(rows, context)
@@ -51,7 +51,7 @@ def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) 
     prior = spec if kind == "prior" else "normal"
     architecture = check_architecture({"name": name, "layers": [layer], "prior": prior})
     table = isinstance(shape, int)
-    codec = TableCodec(default_names(shape), context) if table else ImageCodec(shape, context)  # type: ignore[arg-type]
+    codec = TableCodec(plain_columns(shape), context) if table else ImageCodec(shape, context)  # type: ignore[arg-type]
     with seeded():
         return randomize(assemble(architecture, codec))
 

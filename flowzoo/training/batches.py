@@ -8,28 +8,9 @@ import numpy as np
 import torch
 from torch import Tensor
 
+from flowzoo.data.dataset import Rows
+
 EVALUATION_VALUES = 1 << 22
-
-
-class Batch(NamedTuple):
-    """`share` turns this process's sum of losses into its part of the global batch's mean."""
-
-    rows: Tensor
-    context: Tensor | None = None
-    noise: Tensor | None = None
-    share: float | None = None
-
-
-@dataclass
-class Rows:
-    values: Tensor
-    context: Tensor | None = None
-
-    def __len__(self) -> int:
-        return len(self.values)
-
-    def __getitem__(self, index: Tensor | slice) -> "Rows":
-        return Rows(self.values[index], None if self.context is None else self.context[index])
 
 
 def derived_seed(*key: int) -> int:
@@ -38,6 +19,28 @@ def derived_seed(*key: int) -> int:
 
 def generator(*key: int) -> torch.Generator:
     return torch.Generator().manual_seed(derived_seed(*key))
+
+
+class Place(NamedTuple):
+    """Where a process's rows lie: every `processes`-th from `rank`, of the batch at `position`."""
+
+    seed: int
+    position: int
+    size: int
+    rank: int
+    processes: int
+
+    def noise(self, shape: tuple[int, ...]) -> Tensor:
+        """Drawn for the global batch, so a row's is the same on any number of processes."""
+        source = generator(self.seed, 1, self.position)
+        return torch.rand(self.size, *shape, generator=source)[self.rank :: self.processes]
+
+
+class Batch(NamedTuple):
+    rows: Tensor
+    context: Tensor | None = None
+    weight: Tensor | None = None
+    place: Place | None = None
 
 
 @dataclass
@@ -50,7 +53,6 @@ class TrainingBatches:
     rows: Rows
     size: int
     seed: int
-    noisy: bool
     rank: int
     processes: int
     position: int = 0
@@ -59,17 +61,17 @@ class TrainingBatches:
         return len(self.rows) // self.size
 
     def __iter__(self) -> Iterator[Batch]:
-        epoch, first = divmod(self.position, len(self))
-        order = torch.randperm(len(self.rows), generator=generator(self.seed, 0, epoch))
-        mine = slice(self.rank, None, self.processes)
-        for start in range(first * self.size, len(self) * self.size, self.size):
-            part, noise = self.rows[order[start : start + self.size][mine]], None
-            if self.noisy:
-                # Drawn for the global batch, so it is the same on any number of processes.
-                source = generator(self.seed, 1, self.position)
-                noise = torch.rand(self.size, *part.values.shape[1:], generator=source)[mine]
+        current = -1
+        for _ in range(len(self)):
+            epoch, place = divmod(self.position, len(self))
+            if epoch != current:
+                current = epoch
+                order = torch.randperm(len(self.rows), generator=generator(self.seed, 0, epoch))
+            start = place * self.size
+            part = self.rows[order[start + self.rank : start + self.size : self.processes]]
+            where = Place(self.seed, self.position, self.size, self.rank, self.processes)
             self.position += 1
-            yield Batch(part.values, part.context, noise, self.processes / self.size)
+            yield Batch(part.values, part.context, part.weight, where)
 
     def state_dict(self) -> dict[str, int]:
         return {"position": self.position}
@@ -97,4 +99,4 @@ class EvaluationBatches:
     def __iter__(self) -> Iterator[Batch]:
         for start in self._starts:
             part = self.rows[start + self.rank : start + self._starts.step : self.processes]
-            yield Batch(part.values, part.context)
+            yield Batch(part.values, part.context, part.weight)

@@ -1,4 +1,4 @@
-"""What a run keeps while it trains: the best weights, the history and a checkpoint."""
+"""What a run keeps while it trains: averaged weights, the best weights and the history."""
 
 import csv
 import io
@@ -9,34 +9,75 @@ from pathlib import Path
 from typing import Any
 
 import torch
-from lightning.pytorch import Callback, LightningModule, Trainer
-from lightning.pytorch.plugins.io import TorchCheckpointIO
+from lightning.pytorch import Callback, Trainer
 from torch import Tensor
 
-from flowzoo.data.runfolder import CHECKPOINT, HISTORY, write_text
-from flowzoo.files import replacing
+from flowzoo.data.runfolder import HISTORY, write_text
+from flowzoo.flow.flow import Flow
 
-SECONDS_BETWEEN_CHECKPOINTS = 45
+
+def copy_of(flow: Flow) -> dict[str, Tensor]:
+    return {name: value.clone() for name, value in flow.state_dict().items()}
+
+
+class Averaging(Callback):
+    """Validation sees a running mean of the weights over about the last `share` of the steps so far.
+
+    Buffers are not averaged, and the window starts at one step, so nothing lags behind its start.
+    """
+
+    def __init__(self, share: float) -> None:
+        self.share = share
+        self.means: list[Tensor] = []
+
+    def on_train_start(self, trainer: Trainer, pl_module: Any) -> None:
+        self.weights = [weight.detach() for weight in pl_module.parameters()]
+        starts = self.means or self.weights
+        self.means = [mean.to(pl_module.device, copy=True) for mean in starts]
+
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+        torch._foreach_lerp_(self.means, self.weights, 1 / (1 + self.share * trainer.global_step))
+
+    def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
+        for weight, mean in zip(pl_module.parameters(), self.means, strict=False):
+            held = weight.detach().clone()
+            weight.data.copy_(mean)
+            mean.copy_(held)
+
+    # Swapping again puts both back. This callback comes last, so the others have seen the means.
+    on_validation_end = on_validation_start
+
+    def state_dict(self) -> dict[str, Any]:
+        return {"means": self.means}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self.means = state_dict["means"]
 
 
 class KeepBest(Callback):
-    """Holds the weights of the best validation so far, and stops a run that has diverged."""
+    """Holds the best validation's weights. Stops a run that diverges, or that runs out of patience.
 
-    def __init__(self) -> None:
+    `patience` is the share of the run's steps that may pass without a new best.
+    """
+
+    def __init__(self, patience: float | None) -> None:
+        self.patience = patience
         self.weights: dict[str, Tensor] = {}
         self.rank = [-math.inf, -math.inf]
         self.step = 0
         self.diverged: int | None = None
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        figures = pl_module.latest
+        figures, step = pl_module.latest, trainer.global_step
         # The mean leaves out rows that have no density, so having fewer of those comes first.
         rank = [-figures["outside"], figures["log_prob"]]
         if math.isnan(figures["log_prob"]):
-            self.diverged, trainer.should_stop = trainer.global_step, True
+            self.diverged, trainer.should_stop = step, True
         elif rank > self.rank:
-            self.rank, self.step = rank, trainer.global_step
-            self.weights = {k: v.clone() for k, v in pl_module.flow.state_dict().items()}
+            self.rank, self.step, self.weights = rank, step, copy_of(pl_module.flow)
+        elif self.patience and trainer.state.fn == "fit":
+            waited = step - self.step > self.patience * trainer.estimated_stepping_batches
+            trainer.should_stop |= waited
 
     def state_dict(self) -> dict[str, Any]:
         return {name: getattr(self, name) for name in ("weights", "rank", "step", "diverged")}
@@ -49,30 +90,37 @@ class History(Callback):
     """One row for each validation, in history.csv and wherever `report` sends it."""
 
     def __init__(
-        self,
-        folder: Path | None,
-        started: float,
-        measure: Callable[[dict[str, Any]], dict[str, float]],
-        report: Callable[[dict[str, Any]], None],
+        self, started: float, batch_size: int, measure: Callable[[dict[str, Any]], dict[str, float]]
     ) -> None:
-        self.folder, self.started, self.measure, self.report = folder, started, measure, report
+        self.started, self.batch_size, self.measure = started, batch_size, measure
+        self.folder: Path | None = None
+        self.report: Callable[[list[dict[str, Any]]], None] = lambda rows: None
         self.rows: list[dict[str, Any]] = []
         self.written = 0.0
 
+    @property
+    def seconds(self) -> float:
+        return time.perf_counter() - self.started
+
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
-        figures = pl_module.latest
+        figures, step = pl_module.latest, trainer.global_step
         if not trainer.is_global_zero:
             return
         row = {
-            "epoch": trainer.current_epoch + (trainer.global_step > 0),
-            "step": trainer.global_step,
-            "seconds": round(time.perf_counter() - self.started, 3),
+            "epoch": trainer.current_epoch + (step > 0 and trainer.state.fn == "fit"),
+            "step": step,
+            "seconds": round(self.seconds, 3),
+            "rows_per_second": None,
             "train_log_prob": figures.get("train_log_prob"),
             "val_log_prob": figures["log_prob"],
             **self.measure(figures),
         }
+        for before in self.rows[-1:]:
+            elapsed = max(row["seconds"] - before["seconds"], 1e-3)
+            rows = (step - before["step"]) * self.batch_size * trainer.accumulate_grad_batches
+            row["rows_per_second"] = round(rows / elapsed)
         self.rows.append(row)
-        self.report(row)
+        self.report(self.rows)
         if time.monotonic() > self.written + 1:
             self.write()
 
@@ -86,27 +134,8 @@ class History(Callback):
             write_text(self.folder / HISTORY, text.getvalue())
 
     def state_dict(self) -> dict[str, Any]:
-        return {"rows": self.rows}
+        return {"rows": self.rows, "seconds": self.seconds}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         self.rows = state_dict["rows"]
-
-
-class Checkpoints(Callback):
-    """Lightning's checkpoint, after the first epoch and then after an epoch now and then."""
-
-    def __init__(self, folder: Path) -> None:
-        self.path, self.due = folder / CHECKPOINT, 0.0
-
-    def on_train_epoch_end(self, trainer: Trainer, pl_module: LightningModule) -> None:
-        if trainer.strategy.broadcast(time.monotonic() >= self.due):
-            trainer.save_checkpoint(self.path, weights_only=False)
-            self.due = time.monotonic() + SECONDS_BETWEEN_CHECKPOINTS
-
-
-class AtomicCheckpointIO(TorchCheckpointIO):
-    """Lightning's own writes through the temporary folder, which may be on another file system."""
-
-    def save_checkpoint(self, checkpoint: Any, path: Any, storage_options: Any = None) -> None:
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
-            torch.save(checkpoint, file)
+        self.started = time.perf_counter() - state_dict["seconds"]

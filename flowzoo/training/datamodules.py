@@ -4,61 +4,43 @@ from typing import Any
 
 import torch
 from lightning.pytorch import LightningDataModule
-from torch import Tensor
 
-from flowzoo.data.sources import as_images, as_table, held_out
+from flowzoo.config.settings import DataSettings
+from flowzoo.data.dataset import Rows
+from flowzoo.data.encoding import faults
+from flowzoo.data.loading import held_out_count, read_for
+from flowzoo.data.sources import get_frame, get_pixels
 from flowzoo.errors import FlowzooError
-from flowzoo.flow.codecs import as_tensor
-from flowzoo.training.batches import EvaluationBatches, Rows, TrainingBatches, generator
+from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, plain_columns
+from flowzoo.flow.flow import Flow
+from flowzoo.training.batches import EvaluationBatches, TrainingBatches, generator
 
 INITIALIZATION_VALUES = 1 << 28
+INITIALIZATION_ROWS = 1 << 18
 
 
-class _InMemory(LightningDataModule):
-    """Each of `train`, `val` and `test` is the data, or a pair of data and context.
-
-    Without `val`, `val_fraction` of the training rows are held out. `batch_size` counts the rows
-    of one step over all processes.
-    """
-
-    noisy = False
+class RowsDataModule(LightningDataModule):
+    """`batch_size` counts the rows of one step over all processes."""
 
     def __init__(
-        self,
-        train: Any,
-        val: Any = None,
-        test: Any = None,
-        batch_size: int = 256,
-        val_fraction: float = 0.1,
-        seed: int = 0,
+        self, train: Rows, val: Rows, test: Rows | None, batch_size: int, seed: int
     ) -> None:
         super().__init__()
-        self.train = self._rows(train, "training")
-        if val is None:
-            kept, held = held_out(len(self.train), val_fraction, seed)
-            self.train, self.val = self.train[kept], self.train[held]
-        else:
-            self.val = self._rows(val, "validation")
-        self.test = None if test is None else self._rows(test, "test")
-        self.batch_size, self.seed = min(batch_size, len(self.train)), seed
-
-    def _values(self, data: Any, source: str) -> Tensor:
-        raise NotImplementedError
-
-    def _rows(self, data: Any, split: str) -> Rows:
-        data, context = data if isinstance(data, tuple) else (data, None)
-        values = self._values(data, f"the {split} data")
-        if context is None:
-            return Rows(values)
-        context = as_table(as_tensor(context, "context"), f"the {split} context")[0]
-        if len(context) != len(values):
-            raise FlowzooError(f"There are {len(values)} {split} rows but {len(context)} contexts.")
-        return Rows(values, context)
+        weight = None if train.weight is None else (train.weight / train.weight.mean()).float()
+        self.train, self.val, self.test = Rows(train.values, train.context, weight), val, test
+        self.batch_size, self.seed = min(batch_size, len(train)), seed
 
     def shuffled(self) -> Rows:
-        """As many training rows as initialization may use, in a random order."""
-        most = INITIALIZATION_VALUES // self.train.values[0].numel()
-        return self.train[torch.randperm(len(self.train), generator=generator(self.seed, 2))[:most]]
+        """As many training rows as initialization may use, in a random order and by their weights."""
+        most = min(INITIALIZATION_VALUES // self.train.values[0].numel(), INITIALIZATION_ROWS)
+        source = generator(self.seed, 2)
+        rows = self.train[torch.randperm(len(self.train), generator=source)[:most]]
+        if rows.weight is None:
+            return rows
+        # Systematic resampling, which repeats or drops a row no more than its weight demands.
+        totals = rows.weight.double().cumsum(0)
+        points = (torch.randperm(len(rows), generator=source) + 0.5) / len(rows) * totals[-1]
+        return rows[torch.searchsorted(totals, points.double()).clamp(max=len(rows) - 1)]
 
     def _place(self) -> tuple[int, int]:
         return (self.trainer.global_rank, self.trainer.world_size) if self.trainer else (0, 1)
@@ -69,7 +51,7 @@ class _InMemory(LightningDataModule):
             raise FlowzooError(
                 f"A batch of {self.batch_size} is too small for {processes} processes."
             )
-        return TrainingBatches(self.train, self.batch_size, self.seed, self.noisy, rank, processes)
+        return TrainingBatches(self.train, self.batch_size, self.seed, rank, processes)
 
     def val_dataloader(self) -> EvaluationBatches:
         return EvaluationBatches(self.val, *self._place())
@@ -83,20 +65,63 @@ class _InMemory(LightningDataModule):
         return self.val_dataloader() if self.test is None else self.test_dataloader()
 
 
-class TableDataModule(_InMemory):
-    """Rows of numbers, from DataFrames, arrays or tensors."""
+class _FromData(RowsDataModule):
+    """Each of `train`, `val` and `test` is data, a path, or a pair of data and context.
 
-    columns: list[str] | None = None
+    Without `val`, `val_fraction` of the training rows are held out. With `flow`, a table is read
+    by that flow's columns, which may be categories or have empty cells.
+    """
 
-    def _values(self, data: Any, source: str) -> Tensor:
-        values, self.columns = as_table(data, source, self.columns)
-        return values
+    def __init__(
+        self,
+        train: Any,
+        val: Any = None,
+        test: Any = None,
+        batch_size: int = 256,
+        val_fraction: float = 0.1,
+        seed: int = 0,
+        flow: Flow | None = None,
+    ) -> None:
+        codec = flow.codec if flow else self._codec(train[0] if isinstance(train, tuple) else train)
+        rows, held, tested = (
+            None if part is None else _rows(part, codec) for part in (train, val, test)
+        )
+        assert rows is not None
+        if held is None:
+            order = torch.randperm(len(rows), generator=generator(seed, 3))
+            count = held_out_count(len(rows), val_fraction)
+            rows, held = rows[order[count:]], rows[order[:count]]
+        super().__init__(rows, held, tested, batch_size, seed)
+
+    def _codec(self, data: Any) -> Codec:
+        raise NotImplementedError
 
 
-class ImageDataModule(_InMemory):
-    """8-bit images, from arrays or tensors."""
+def _plain_codec(data: Any) -> TableCodec:
+    return TableCodec(plain_columns(list(get_frame(data, DataSettings()).columns)))
 
-    noisy = True
 
-    def _values(self, data: Any, source: str) -> Tensor:
-        return as_images(data, source)
+def _rows(data: Any, codec: Codec) -> Rows:
+    data, context = data if isinstance(data, tuple) else (data, None)
+    rows = read_for(codec, data, DataSettings())
+    for reason, where in (faults(codec, rows) if isinstance(codec, TableCodec) else {}).items():
+        raise FlowzooError(f"In row {int(where.nonzero()[0]) + 1}, {reason}.")
+    if context is not None:
+        rows.context = _rows(context, _plain_codec(context)).values
+        if len(rows.context) != len(rows):
+            raise FlowzooError(f"There are {len(rows)} rows but {len(rows.context)} contexts.")
+    return rows
+
+
+class TableDataModule(_FromData):
+    """Rows of numbers, from DataFrames, arrays, tensors or files."""
+
+    def _codec(self, data: Any) -> Codec:
+        return _plain_codec(data)
+
+
+class ImageDataModule(_FromData):
+    """8-bit images, from arrays, tensors or folders."""
+
+    def _codec(self, data: Any) -> Codec:
+        return ImageCodec(tuple(get_pixels(data, DataSettings()).shape[1:]))

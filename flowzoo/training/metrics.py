@@ -20,8 +20,8 @@ class LogLikelihood(Metric):
         super().__init__()
         self.add_state("totals", sums(torch.empty(0)), dist_reduce_fx="sum")
 
-    def update(self, log_prob: Tensor) -> None:
-        self.totals += sums(log_prob)
+    def update(self, log_prob: Tensor, weight: Tensor | None = None) -> None:
+        self.totals += sums(log_prob, weight)
 
     def compute(self) -> dict[str, Any]:
         return figures(self.totals)

@@ -7,7 +7,7 @@ import torch
 from lightning.pytorch import LightningModule
 from torch import Tensor
 
-from flowzoo.config.settings import OptimSettings, checked
+from flowzoo.config.settings import RUN_ONLY, OptimSettings, checked
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.contracts import Conditioner
 from flowzoo.flow.flow import Flow
@@ -27,10 +27,12 @@ class FlowModule(LightningModule):
     def __init__(self, flow: Flow, **optim: Any) -> None:
         super().__init__()
         self.flow = flow.train()
+        for key in RUN_ONLY & optim.keys():
+            raise FlowzooError(f"optim.{key} works only through flowzoo.fit. Use a callback.")
         self.settings = checked(OptimSettings, optim, "optim")
         self.likelihood = torch.nn.ModuleDict({s: LogLikelihood() for s in ("val", "test")})
         self.latest: dict[str, Any] = {}
-        """The figures of the last validation or test, with the training mean since the one before."""
+        """The last validation's or test's figures, with the training mean since the one before."""
         self.losses: list[Tensor] = []
         self._projections = flow.projections()
 
@@ -43,6 +45,9 @@ class FlowModule(LightningModule):
         if stage == "fit" and not self.flow.initialized and hasattr(data, "shuffled"):
             rows = data.shuffled()
             self.flow.eval().initialize(self.flow.codec.check(rows.values), rows.context)
+        if stage == "fit" and self.trainer.world_size > 1:
+            # Each process has fitted the scaling on its own, and rounding may have set them apart.
+            self.flow.load_state_dict(self.trainer.strategy.broadcast(self.flow.state_dict()))
 
     def on_fit_start(self) -> None:
         wanted = self.settings.bfloat16
@@ -75,13 +80,19 @@ class FlowModule(LightningModule):
             rows, *rest = batch if isinstance(batch, list | tuple) else (batch,)
             rows = self.flow.codec.check(rows)
             context = rest[0].reshape(len(rows), -1) if self.flow.codec.context else None
-            noisy = self.training and self.flow.codec.discrete
-            batch = Batch(rows, context, torch.rand(rows.shape) if noisy else None)
+            batch = Batch(rows, context)
         return Batch(*(part.to(device) if isinstance(part, Tensor) else part for part in batch))  # type: ignore[arg-type]
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
-        share = batch.share or 1 / len(batch.rows)
-        loss = self.flow.score(batch.rows, batch.context, batch.noise).sum() * -share
+        rows, context, weight, place = batch
+        codec, noise = self.flow.codec, None
+        if codec.noisy:
+            noise = place.noise(codec.shape) if place else torch.rand(len(rows), *codec.shape)
+            noise = noise.to(rows.device)
+        scores = self.flow.score(rows, context, noise)
+        # DDP takes the mean over processes, whose shares of the batch may differ by a row.
+        share = place.processes / place.size if place else 1 / len(rows)
+        loss = (scores if weight is None else scores * weight).sum() * -share
         self.losses.append(loss.detach())
         if len(self.losses) >= 4096:  # an endless epoch must not hoard them
             self.losses = self.losses[2048:]
@@ -94,10 +105,10 @@ class FlowModule(LightningModule):
                 project()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.likelihood["val"].update(self.predict_step(batch))  # type: ignore[operator]
+        self.likelihood["val"].update(self.predict_step(batch), batch.weight)  # type: ignore[operator]
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
-        self.likelihood["test"].update(self.predict_step(batch))  # type: ignore[operator]
+        self.likelihood["test"].update(self.predict_step(batch), batch.weight)  # type: ignore[operator]
 
     def predict_step(self, batch: Batch, batch_idx: int = 0) -> Tensor:
         return self.flow.log_prob(batch.rows, batch.context)

@@ -33,7 +33,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
 
 
 class Muon(Optimizer):
-    """Muon (Jordan et al. 2024) on the weights of linear and convolutional layers, Adam on the rest.
+    """Muon (Jordan et al. 2024) on linear and convolutional layers' weights, Adam on the rest.
 
     `torch.optim.Muon` takes one matrix at a time and always in bfloat16, and would need a second
     optimizer beside it. Here matrices of one shape share each product.
@@ -98,6 +98,8 @@ def make_optimizer(flow: nn.Module, settings: OptimSettings) -> Optimizer:
     weights = [weight for weight in flow.parameters() if weight.requires_grad]
     if not weights:
         raise FlowzooError("This model has no weights to train. Raise model.depth.")
+    if settings.weight_decay == "auto":
+        raise FlowzooError("Only flowzoo.fit can choose the weight decay. Give a number.")
     if settings.name == "sgd":
         return SGD(weights, settings.lr, settings.momentum, weight_decay=settings.weight_decay)
     dense = {id(m.weight) for m in flow.modules() if isinstance(m, nn.Linear | nn.Conv2d)}

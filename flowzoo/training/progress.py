@@ -1,13 +1,40 @@
-"""The progress bar, on standard error."""
+"""What a run shows on standard error: the table of kinds, and the progress bar."""
 
+import sys
 import time
+from collections import Counter
 from typing import Any
 
 from lightning.pytorch import Callback, LightningModule, Trainer
 from rich.console import Console
 from rich.progress import BarColumn, MofNCompleteColumn, Progress, TextColumn, TimeRemainingColumn
 
+from flowzoo.flow.codecs import TableCodec
+
+MOST_LINES = 40
 SECONDS_BETWEEN_DRAWS = {True: 0.2, False: 10.0}  # by whether it is a terminal
+
+
+def show_columns(codec: TableCodec, left_out: dict[str, str]) -> None:
+    """Every column that is left out has a line. Of a wide table, the plain ones share one."""
+    lines = codec.summary(left_out)
+    if len(lines) > MOST_LINES:
+        kept = [line for line in lines if line[1] == "left out"]
+        others = sorted(
+            (line for line in lines if line[1] != "left out"), key=lambda line: not line[2]
+        )
+        rest = Counter(kind for _, kind, _ in others[MOST_LINES:])
+        lines = others[:MOST_LINES] + kept + [(f"{n} more", kind, "") for kind, n in rest.items()]
+    lines = [
+        ("Column", "Kind", ""),
+        *((repr(n)[1:-1], kind, repr(d)[1:-1]) for n, kind, d in lines),
+    ]
+    width = min(max(len(name) for name, _, _ in lines), 40)
+    for i, (name, kind, details) in enumerate(lines):
+        print(
+            f"{'  ' * bool(i)}{name:<{width + 2 * (not i)}}  {kind:<10}  {details}".rstrip(),
+            file=sys.stderr,
+        )
 
 
 class ProgressBar(Callback):

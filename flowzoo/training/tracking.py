@@ -1,9 +1,11 @@
 """The W&B run. Offline by default, and never the reason that a training run is lost."""
 
+import io
 import os
 import warnings
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -11,8 +13,12 @@ from flowzoo.config.settings import RunConfig
 
 
 class Tracker:
-    def __init__(self, config: RunConfig, folder: Path) -> None:
+    """A resumed run keeps its id. Offline that starts a new record, which gets the whole history."""
+
+    def __init__(self, config: RunConfig, folder: Path, run_id: str) -> None:
         self.run: Any = None
+        self.offline_record: Path | None = None
+        self.step = -1
         settings = config.wandb
         mode = settings.mode or os.environ.get("WANDB_MODE") or "offline"
         if mode == "disabled":
@@ -23,10 +29,13 @@ class Tracker:
         with self._guard():
             import wandb
 
+            swept = "WANDB_SWEEP_ID" in os.environ  # then the agent names the run and the project
             self.run = wandb.init(
-                mode=mode,  # type: ignore[arg-type]
+                mode="offline" if offline else "online",
                 dir=folder,
-                project=settings.project,
+                id=None if swept else run_id,
+                resume=None if offline or swept else "allow",
+                project=None if swept else settings.project,
                 entity=settings.entity,
                 group=settings.group,
                 name=settings.name or folder.name,
@@ -42,6 +51,8 @@ class Tracker:
                     x_disable_machine_info=offline,
                 ),
             )
+            self.step = self.run.step - 1
+            self.offline_record = Path(self.run.dir).parent if offline else None
 
     @contextmanager
     def _guard(self) -> Iterator[None]:
@@ -51,14 +62,36 @@ class Tracker:
             self.run = None
             warnings.warn(f"W&B failed, and the run goes on without it: {error}", stacklevel=1)
 
-    def log(self, row: dict[str, Any]) -> None:
-        if self.run is not None:
+    def log(self, history: list[dict[str, Any]]) -> None:
+        """The rows that W&B does not have yet."""
+        new = takewhile(lambda row: row["step"] > self.step, reversed(history))
+        with self._guard():
+            for row in list(new)[::-1] if self.run else ():
+                self.run.log({k: v for k, v in row.items() if v is not None}, step=row["step"])
+                self.step = row["step"]
+
+    def picture(self, draw: Callable[[], bytes]) -> None:
+        """A PNG of samples, drawn only if it is needed. It must show none of the user's rows."""
+        if self.run:
             with self._guard():
-                self.run.log(row, step=row["step"])
+                import wandb
+                from PIL import Image
+
+                self.run.log({"samples": wandb.Image(Image.open(io.BytesIO(draw())))})
+
+    def artifact(self, model: Path) -> None:
+        if self.run:
+            with self._guard():
+                import wandb
+
+                artifact = wandb.Artifact(f"model-{self.run.id}", "model")
+                artifact.add_file(str(model.absolute()), skip_cache=True, policy="immutable")
+                self.run.log_artifact(artifact)
 
     def finish(self, summary: dict[str, Any] | None) -> None:
         """End the run; as a failure if there is no summary."""
-        if self.run is not None:
+        if self.run:
             with self._guard():
                 self.run.summary.update(summary or {})
                 self.run.finish(exit_code=0 if summary else 1)
+        self.run = None

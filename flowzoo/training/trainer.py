@@ -11,10 +11,14 @@ from typing import Any
 import torch
 from lightning.fabric.utilities.exceptions import MisconfigurationException
 from lightning.pytorch import Callback, Trainer
+from lightning.pytorch.strategies import DDPStrategy
 
-from flowzoo.config.settings import RunConfig
+from flowzoo.config.settings import Facts, RunConfig
 from flowzoo.errors import FlowzooError, unknown
-from flowzoo.training.callbacks import AtomicCheckpointIO
+from flowzoo.training.checkpoints import AtomicCheckpointIO
+from flowzoo.training.processes import launched_layout
+
+FEWEST_STEPS, FEWEST_VALIDATIONS = 300, 10
 
 # flowzoo has its own bar, history and checkpoint, since Lightning's cost a millisecond a step.
 FIXED = {
@@ -26,7 +30,8 @@ FIXED = {
 }
 
 
-def check_trainer(section: dict[str, Any]) -> None:
+def is_first_process(section: dict[str, Any]) -> bool:
+    """Checks the section too. Lightning knows the rank as soon as it has a Trainer."""
     known = set(inspect.signature(Trainer).parameters) - {*FIXED, "callbacks", "plugins"}
     for key in section:
         if key not in known:
@@ -35,17 +40,25 @@ def check_trainer(section: dict[str, Any]) -> None:
         value = section.get(key)
         if not (value is None or type(value) is int or (key, value) == ("max_epochs", "auto")):
             raise FlowzooError(f"trainer.{key} must be a whole number, not {value!r}.")
+    return make_trainer(section | {"max_epochs": 1}, []).is_global_zero
 
 
-def settle_schedule(config: RunConfig, rows: int) -> None:
-    """Replace `auto` in the batch size and the number of epochs, by the number of training rows."""
-    if config.data.batch_size == "auto":
-        config.data.batch_size = min(max(2 ** int(math.log2(rows / 16)), 32), 512)
-    config.data.batch_size = min(config.data.batch_size, rows)
-    if config.trainer["max_epochs"] == "auto":
-        steps = config.trainer.get("max_steps") or -1
-        steps = steps if steps > 0 else max(20 * math.sqrt(rows), 300)
-        config.trainer["max_epochs"] = math.ceil(steps / (rows // config.data.batch_size))
+def settle_schedule(config: RunConfig, facts: Facts) -> None:
+    """Replace each `auto` of the schedule by what suits the size of the training data."""
+    rows, data, trainer = int(facts.rows), config.data, config.trainer
+    if data.batch_size == "auto":
+        data.batch_size = min(max(2 ** int(math.log2(rows / 16)), 32), 512)
+    data.batch_size = min(data.batch_size, rows)
+    if config.optim.weight_decay == "auto":
+        config.optim.weight_decay = round(min(1, 5 * math.sqrt((facts.columns + facts.context) / rows)), 4)
+    if trainer["max_epochs"] == "auto":
+        steps, each = trainer.get("max_steps") or -1, rows // data.batch_size
+        if steps < 0:
+            steps = max(config.optim.effort * math.sqrt(rows), FEWEST_STEPS)
+            if each > steps / FEWEST_VALIDATIONS and "limit_train_batches" not in trainer:
+                # Each "epoch" then takes the next part of the shuffled rows.
+                each = trainer["limit_train_batches"] = math.ceil(steps / FEWEST_VALIDATIONS)
+        trainer["max_epochs"] = math.ceil(steps / each)
 
 
 def make_trainer(section: dict[str, Any], callbacks: list[Callback]) -> Trainer:
@@ -55,10 +68,18 @@ def make_trainer(section: dict[str, Any], callbacks: list[Callback]) -> Trainer:
         "devices": 1,
         "num_sanity_val_steps": -1,  # so that the untrained weights are a candidate too
     }
+    settings = defaults | launched_layout() | section | FIXED
     try:
-        return Trainer(
-            **(defaults | section | FIXED), callbacks=callbacks, plugins=[AtomicCheckpointIO()]
-        )
+        trainer = Trainer(**settings, callbacks=callbacks, plugins=[AtomicCheckpointIO()])
+        if (
+            trainer.world_size > 1
+            and type(trainer.strategy) is DDPStrategy
+            and "strategy" not in section
+        ):
+            # No step changes a buffer, and a whitening matrix is large to send at each one.
+            settings["strategy"] = DDPStrategy(broadcast_buffers=False)
+            trainer = Trainer(**settings, callbacks=callbacks, plugins=[AtomicCheckpointIO()])
+        return trainer
     except (MisconfigurationException, TypeError, ValueError) as error:
         raise FlowzooError(f"Lightning refuses the trainer settings: {error}") from error
 

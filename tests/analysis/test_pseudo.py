@@ -7,6 +7,7 @@ import torch
 import flowzoo
 from flowzoo.analysis.diagnostics import Diagnostics
 from flowzoo.analysis.pseudo import PseudoNetwork
+from flowzoo.data.dataset import Rows
 from flowzoo_plugins.elu_integral import log_phi, phi
 
 
@@ -87,7 +88,7 @@ def test_its_loss_is_not_convex_under_squaring():
 def test_diagnostics_against_known_values():
     flow, x = flowzoo.build("unf-paper", 2, width=8), 0.2 * torch.randn(300, 2)
     wanted = ["weight_distance", "pseudo_gap"]
-    diagnostics = Diagnostics(flow, x, wanted, truth=lambda rows: torch.full((len(rows),), -1.0))
+    diagnostics = Diagnostics(flow, Rows(x), wanted, truth=lambda rows: torch.full((len(rows),), -1.0))
     start = diagnostics.measure({"log_prob": -1.5, "outside": 0})
     assert (start["weight_distance"], start["pseudo_gap"]) == (0, 0)
     assert (start["kl"], start["tv_bound"]) == (0.5, 0.5)
@@ -101,8 +102,8 @@ def test_diagnostics_against_known_values():
 def test_the_linear_gap_is_zero_only_for_a_linear_flow():
     x = torch.randn(300, 2)
     linear, bent = (flowzoo.build("nice", 2, layers=[layer]) for layer in ("scale", "asinh"))
-    assert Diagnostics(linear, x, []).linear_gap()["linear_gap"] < 1e-6
-    assert Diagnostics(bent, 20 * x, []).linear_gap()["linear_gap"] > 0.1
+    assert Diagnostics(linear, Rows(x), []).linear_gap()["linear_gap"] < 1e-6
+    assert Diagnostics(bent, Rows(20 * x), []).linear_gap()["linear_gap"] > 0.1
 
 
 @pytest.mark.parametrize("model", ["nice", "cnf", "unf"])

@@ -34,7 +34,7 @@ def rows(run):
 
 def test_the_run_folder(run):
     metrics = json.loads((run / "metrics.json").read_text())
-    assert (metrics["processes"], metrics["val"]["rows"]) == (1, 30)
+    assert (metrics["processes"], metrics["val"]["rows"]) == (1, 60)
     assert metrics["parameters"] == sum(w.numel() for w in flowzoo.load(run).parameters())
     assert pd.read_csv(run / "history.csv").epoch.tolist() == [0, 1, 2]
     assert Image.open(run / "samples.png").width > 500

@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import flowzoo
 from flowzoo import FlowzooError
-from flowzoo.flow.noise import keyed_noise
+from flowzoo.flow.codecs.noise import keyed_noise
 from flowzoo.testing import randomize
 
 QUICK = {"trainer.max_epochs": 2, "model.width": 8, "data.infer": False}
@@ -185,7 +185,7 @@ def test_keyed_noise_is_uniform_and_follows_the_row(seed):
     torch.manual_seed(seed)
     rows = torch.randint(2, (50, 100))
     rows[1], rows[1, -1] = rows[0], 1 - rows[0, -1]
-    noise = keyed_noise(rows)
-    assert torch.equal(keyed_noise(rows.flip(0)[:7]), noise.flip(0)[:7])
+    noise = keyed_noise(rows, (100,))
+    assert torch.equal(keyed_noise(rows.flip(0)[:7], (100,)), noise.flip(0)[:7])
     assert scipy.stats.kstest(noise.flatten(), "uniform").pvalue > 1e-4
     assert (noise[0] - noise[1]).abs().mean() > 0.2

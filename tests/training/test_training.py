@@ -11,7 +11,8 @@ from lightning.pytorch import Trainer
 
 import flowzoo
 from flowzoo.config.settings import OptimSettings
-from flowzoo.training.batches import EvaluationBatches, Rows, TrainingBatches
+from flowzoo.data.dataset import Rows
+from flowzoo.training.batches import EvaluationBatches, TrainingBatches
 from flowzoo.training.metrics import LogLikelihood
 from flowzoo.training.optimizers import Muon
 
@@ -23,7 +24,7 @@ def fit(data, model, out=None, **changes):
 
 @pytest.mark.parametrize("model", ["cnf", "unf"])
 def test_a_known_density_is_learned(model, tmp_path):
-    fit("mog1d", model, tmp_path, model__width=16, trainer__max_epochs=20)
+    fit("mog1d", model, tmp_path, trainer__max_epochs=35)
     assert -0.005 < json.loads((tmp_path / "metrics.json").read_text())["test"]["kl"] < 0.02
 
 
@@ -39,7 +40,7 @@ def test_fit_repeats_writes_nothing_and_leaves_the_random_state(tmp_path, monkey
 
 
 def test_the_best_weights_are_kept_when_training_overfits(tmp_path):
-    fit(torch.randn(100, 4), "unf", tmp_path, trainer__max_epochs=40, model__dropout=0)
+    fit(torch.randn(100, 4), "unf", tmp_path, trainer__max_epochs=60, optim__patience=None, optim__weight_decay=0)
     curve = pd.read_csv(tmp_path / "history.csv").val_log_prob
     assert curve.iloc[-1] < curve.max() - 0.1
     kept = json.loads((tmp_path / "metrics.json").read_text())["val"]["log_prob"]
@@ -73,12 +74,12 @@ def test_processes_share_out_the_same_batches(count, size, processes):
     rows = Rows(torch.arange(count)[:, None])
 
     def epoch(rank, world):
-        return list(TrainingBatches(rows, size, 0, True, rank, world))
+        return list(TrainingBatches(rows, size, 0, rank, world))
 
     for rank in range(processes):
         for part, whole in zip(epoch(rank, processes), epoch(0, 1), strict=True):
             assert torch.equal(part.rows, whole.rows[rank::processes])
-            assert torch.equal(part.noise, whole.noise[rank::processes])
+            assert torch.equal(part.place.noise((2,)), whole.place.noise((2,))[rank::processes])
     shards = [b.rows for rank in range(processes) for b in EvaluationBatches(rows, rank, processes)]
     assert sorted(torch.cat(shards).flatten().tolist()) == list(range(count))
 

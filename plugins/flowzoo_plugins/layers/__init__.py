@@ -5,6 +5,7 @@ from flowzoo_plugins.layers.asinh import Asinh
 from flowzoo_plugins.layers.permute import Permute
 from flowzoo_plugins.layers.rescale import Standardize, UnitBall
 from flowzoo_plugins.layers.scale import Scale
+from flowzoo_plugins.layers.tails import SoftTails
 from flowzoo_plugins.layers.triangular import Triangular
 from flowzoo_plugins.layers.whiten import ZCA, Cholesky
 
@@ -17,6 +18,7 @@ def flowzoo_layers() -> dict[str, type]:
         "scale": Scale,
         "permute": Permute,
         "asinh": Asinh,
+        "soft-tails": SoftTails,
         "standardize": Standardize,
         "unit-ball": UnitBall,
         "cholesky": Cholesky,

@@ -32,11 +32,15 @@ def _ridged_covariance(centred: Tensor) -> Tensor:
 
 
 class _Whiten(Layer):
-    """y = W (x − mean), with WᵀW the inverse of the covariance."""
+    """y = W (x − mean), with WᵀW the inverse of the covariance.
+
+    With a context, the mean is the least-squares line in it, and the covariance what that leaves.
+    """
 
     mean: Tensor
     matrix: Tensor
     log_det: Tensor
+    slopes: Tensor
     sample_rows = 100_000
 
     def __init__(self, shape: Shape, context: int = 0) -> None:
@@ -44,21 +48,31 @@ class _Whiten(Layer):
         self.register_buffer("mean", torch.zeros(self.features))
         self.register_buffer("matrix", torch.eye(self.features))
         self.register_buffer("log_det", torch.zeros(()))
+        self.register_buffer("slopes", torch.zeros(context, self.features))
+
+    def _mean(self, context: Tensor | None) -> Tensor:
+        return self.mean if context is None else self.mean + context @ self.slopes
 
     def whitener(self, covariance: Tensor) -> Tensor:
         raise NotImplementedError
 
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
         self.mean.copy_(x.flatten(1).mean(0))
-        self.matrix.copy_(self.whitener(_ridged_covariance(x.flatten(1) - self.mean)))
+        if context is not None:
+            given = (context - context.mean(0)).double()
+            ridge = torch.eye(given.shape[1]).to(given) * given.shape[1] / len(given)
+            pulls = given.T @ (x.flatten(1) - self.mean).double()
+            self.slopes.copy_(torch.linalg.solve(given.T @ given + ridge, pulls))
+            self.mean.sub_(context.mean(0) @ self.slopes)
+        self.matrix.copy_(self.whitener(_ridged_covariance(x.flatten(1) - self._mean(context))))
         self.log_det.copy_(self.matrix.double().slogdet()[1])  # of the matrix as it is stored
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        y = (x.flatten(1) - self.mean) @ self.matrix.T
+        y = (x.flatten(1) - self._mean(context)) @ self.matrix.T
         return y.reshape(x.shape), self.log_det.expand(len(x))
 
     def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        x = torch.linalg.solve(self.matrix.T, y.flatten(1), left=False) + self.mean
+        x = torch.linalg.solve(self.matrix.T, y.flatten(1), left=False) + self._mean(context)
         return x.reshape(y.shape), -self.log_det.expand(len(y))
 
 

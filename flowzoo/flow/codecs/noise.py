@@ -1,5 +1,7 @@
 """Uniform noise that depends on a row's values and on nothing else."""
 
+import math
+
 import torch
 from torch import Tensor
 
@@ -20,9 +22,13 @@ def _mix(bits: Tensor) -> Tensor:
     return bits ^ _shifted(bits, 31)
 
 
-def keyed_noise(values: Tensor) -> Tensor:
-    """float32 noise in (0, 1), shaped like the integer rows `values`."""
+def keyed_noise(values: Tensor, shape: tuple[int, ...]) -> Tensor:
+    """float32 noise in (0, 1), (rows, *shape), for rows of integers."""
+
+    def places(count: int) -> Tensor:
+        return torch.arange(1, count + 1, device=values.device) * _GOLDEN
+
     flat = values.flatten(1).long()
-    places = torch.arange(1, flat.shape[1] + 1, device=flat.device) * _GOLDEN
-    key = _mix(flat + places).sum(1, keepdim=True)
-    return ((_shifted(_mix(key + places), 41) + 0.5) / (1 << 23)).float().reshape(values.shape)
+    key = _mix(flat + places(flat.shape[1])).sum(1, keepdim=True)
+    bits = _shifted(_mix(key + places(math.prod(shape))), 41)
+    return ((bits + 0.5) / (1 << 23)).float().unflatten(1, shape)

@@ -1,0 +1,85 @@
+"""Finding the columns that others determine, whose density would be infinite."""
+
+import numpy as np
+import torch
+
+from flowzoo.flow.codecs import Column
+from flowzoo.flow.codecs.cells import Cells
+
+EXACT = 1e-6
+BLUR = 1e-3
+
+
+def mark_copies(columns: list[Column], sample: np.ndarray, values: dict[str, np.ndarray]) -> None:
+    """Make a copy of each column that is a linear function of others in every row.
+
+    `sample` holds some rows of `columns`, and `values` each whole column. Where a relation cannot
+    be a copy (it involves a given column, or their empty cells differ), the column is blurred.
+    """
+    order = sorted(range(len(columns)), key=lambda i: not columns[i].given)
+    free = [i for i in order if not columns[i].labelled and columns[i].kind != "constant"]
+    complete = sample[np.isfinite(sample[:, free]).all(1)]
+    rows = complete if len(complete) > len(free) + 10 else sample
+    if len(rows) <= len(free) + 5 or len(free) < 2:
+        return
+    filled = np.ma.masked_invalid(rows)
+    mean = filled.mean(0).filled(0)
+    centred = (filled - mean).filled(0)
+    size = np.linalg.norm(centred, axis=0)
+    free = [i for i in free if size[i] > 0]
+    while len(free) > 1:
+        triangle = np.linalg.qr(centred[:, free] / size[free], "r")
+        dependent = np.flatnonzero(np.abs(triangle.diagonal()) < EXACT)
+        if not len(dependent):
+            return
+        last = dependent[0]
+        weights = np.linalg.solve(triangle[:last, :last], triangle[:last, last])
+        relation = {
+            free[j]: w / size[free[j]] for j, w in enumerate(weights) if abs(w) > 10 * EXACT
+        }
+        relation[free[last]] = -1 / size[free[last]]
+        target = _target(relation, columns, free[last])
+        free.remove(target)
+        terms = {i: -weight / relation[target] for i, weight in relation.items() if i != target}
+        offset = mean[target] - sum(weight * mean[i] for i, weight in terms.items())
+        spread = size[target] / np.sqrt(len(rows))
+        offset = 0.0 if abs(offset) < 1e-9 * (spread + abs(mean[target])) else offset
+        copy = Column(
+            columns[target].name,
+            "copy",
+            missing=columns[target].missing,
+            step=float(
+                columns[target].whole
+                and all(abs(v - round(v)) < 1e-9 for v in (offset, *terms.values()))
+                and all(columns[i].whole for i in terms)
+            ),
+            terms={columns[i].name: float(f"{w:.12g}") for i, w in terms.items()},
+            offset=float(f"{offset:.12g}"),
+        )
+        # Subtracting discrete columns could give a sample that none of the column's values is.
+        safe = len(terms) == 1 or min(terms.values()) > 0 or not columns[target].counted
+        if safe and not any(columns[i].given for i in relation) and _holds(copy, values):
+            columns[target] = copy
+        elif not columns[target].counted:
+            columns[target].step = max(columns[target].step, float(f"{BLUR * spread:.2g}"))
+
+
+def _target(relation: dict[int, float], columns: list[Column], last: int) -> int:
+    """The column to derive: a sum rather than one of its parts, and otherwise the last."""
+    sources = {name for column in columns for name in column.terms}
+    for i, weight in relation.items():
+        alone = all(weight * other < 0 for j, other in relation.items() if j != i)
+        if alone and len(relation) > 2 and not columns[i].given and columns[i].name not in sources:
+            return i
+    return last
+
+
+def _holds(copy: Column, values: dict[str, np.ndarray]) -> bool:
+    names = [*copy.terms, copy.name]
+    cells = Cells([*map(Column, copy.terms), copy])
+    for start in range(0, len(values[copy.name]), 1 << 18):
+        rows = torch.from_numpy(np.stack([values[n][start : start + (1 << 18)] for n in names], 1))
+        found, empty = cells.sort(rows), rows.isnan()
+        if found.outside.any() or not torch.equal(empty[:, -1], empty[:, :-1].any(1)):
+            return False
+    return True

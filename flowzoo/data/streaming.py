@@ -1,0 +1,77 @@
+"""A table file in chunks, for the commands that write its rows back with something added."""
+
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+from torch import Tensor
+
+from flowzoo.config.settings import DataSettings
+from flowzoo.data.dataset import Rows
+from flowzoo.data.encoding import labelled_names, to_rows
+from flowzoo.data.sources import reader_options
+from flowzoo.data.tables import read_chunks
+from flowzoo.flow.codecs import TableCodec
+from flowzoo.flow.codecs.frames import places_in, to_frame
+
+CHUNK_CELLS = 1 << 20
+
+
+class Piece(NamedTuple):
+    """`frame` is what to write back, `rows` what the model takes, and `share` how far the file is."""
+
+    frame: pd.DataFrame
+    rows: Rows
+    share: float
+
+
+def stream(
+    path: Path, codec: TableCodec, settings: DataSettings, output: Path | None, most: int = 65536
+) -> Iterator[Piece]:
+    """For text output, cells go through as they were written. Other formats get numbers as such."""
+    ending = ".csv" if output is None else output.suffix.lower()
+    size = min(most, CHUNK_CELLS // len(codec.table))
+    options: dict[str, Any] = reader_options(settings)
+    for chunk in read_chunks(path, rows=size, strings=labelled_names(codec), **options):
+        rows = to_rows(chunk.values, codec, str(path), chunk.first_row, weighted=False)
+        modelled = places_in(chunk.values, [column.name for column in codec.table])
+        frame = chunk.values if ending == ".npy" else chunk.text
+        for i, (name, values) in enumerate(chunk.values.items()):
+            typed = i in modelled and ending not in (".csv", ".tsv")
+            # The output has decimal points, and a column with decimal commas would not read back.
+            written = frame[name]
+            commas = (
+                values.dtype.kind == "f"
+                and written.dtype.kind == "O"
+                and written.astype(str).str.contains(",", regex=False).any()
+            )
+            if typed or commas:
+                frame[name] = values
+        yield Piece(frame, rows, chunk.share)
+
+
+def with_filled(piece: Piece, codec: TableCodec, filled: Tensor) -> pd.DataFrame:
+    """The frame with its empty cells taken from `filled`, (rows, copies, columns), for each copy."""
+    copies = filled.shape[1]
+    frame = piece.frame.iloc[np.arange(len(piece.frame)).repeat(copies)].reset_index(drop=True)
+    filled = filled.flatten(0, 1)
+    gaps = (piece.rows.values.isnan().repeat_interleave(copies, 0) & ~filled.isnan()).numpy()
+    cells = to_frame(
+        filled.where(filled.new_tensor(gaps).bool(), np.nan).numpy(), codec.columns, True
+    )
+    places = dict(
+        zip(
+            (c.name for c in codec.table),
+            places_in(frame, [c.name for c in codec.table]),
+            strict=True,
+        )
+    )
+    for column, where in zip(codec.columns, gaps.T, strict=True):
+        name, new = frame.columns[places[column.name]], cells[column.name]
+        if where.any() and frame[name].dtype.kind == "f" and not column.labelled:
+            frame[name] = frame[name].astype(float).mask(where, new.astype(float))
+        elif where.any():
+            frame[name] = frame[name].astype(object).mask(where, new.astype(object).map(str))
+    return frame

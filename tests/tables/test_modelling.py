@@ -1,0 +1,179 @@
+"""Default fits on tables whose truth is known."""
+
+import io
+import json
+import re
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.stats
+import torch
+
+import flowzoo
+from flowzoo.analysis.impute import Imputer
+
+SMALL = {"model.width": 32}
+
+
+@pytest.fixture(scope="module")
+def planted(tmp_path_factory):
+    """A group decides a column's mean, whether it is empty, and whether another is capped."""
+    rng, folder = np.random.default_rng(0), tmp_path_factory.mktemp("planted")
+    group = rng.choice(["a", "<b>", "=c()"], 3000)
+    level = pd.Series(group).map({"a": 0, "<b>": 1, "=c()": 2}).to_numpy()
+    size = 3.0 * level + rng.normal(size=3000)
+    frame = pd.DataFrame(
+        {
+            "id": np.arange(3000),
+            "group": group,
+            "<script>size": np.where(rng.random(3000) < 0.5 * (level == 1), np.nan, size),
+            "pay": np.minimum(rng.lognormal(level == 2, 0.5), 2.5),
+            "kids": rng.poisson(1 + level),
+        }
+    )
+    frame.to_csv(folder / "rows.csv", index=False)
+    flowzoo.fit(folder / "rows.csv", out=folder / "run", overrides=SMALL, progress=False)
+    return folder, frame
+
+
+def test_planted_dependences_are_in_the_samples(cli, planted):
+    folder, frame = planted
+    text = cli("sample", folder / "run", "-n", 6000, "--seed", 0)[1]
+    assert text.startswith("group,<script>size,pay,kids\n")
+    assert not re.search(r"(^|,)=|\.0$", text, re.MULTILINE), "no formula, and kids are whole"
+    samples = pd.read_csv(io.StringIO(text.replace("'=", "=")))
+
+    def by_group(table):
+        size = table["<script>size"]
+        facts = {"empty": size.isna(), "capped": table.pay == 2.5, "size": size / 5, "kids": table.kids / 3}
+        return pd.DataFrame(facts).groupby(table.group).mean()
+
+    assert (by_group(samples) - by_group(frame)).abs().max().max() < 0.07
+    assert 0 < samples.pay.min() < samples.pay.max() == 2.5
+
+
+def test_score_says_why_and_eval_counts_apart(cli, planted):
+    Path("new.csv").write_text("KIDS;pay;<script>size;group\n1;1,5;0;a\n1;-1;0;a\n1;1;0;z\n;1;0;a\n")
+    status, out, err = cli("score", planted[0] / "run", "new.csv")
+    scores = pd.read_csv(io.StringIO(out))
+    assert (status, scores.pay[0], scores.log_prob[1:3].tolist()) == (0, 1.5, [-np.inf] * 2)
+    for reason in ("Row 2: log_prob -inf, because 'pay'", "Row 3: log_prob -inf, because 'group'", "Row 4: no"):
+        assert reason in err
+    figures = json.loads(cli("eval", planted[0] / "run", "new.csv", "--json")[1])
+    assert (figures["rows"], figures["outside"], figures["incomplete"]) == (1, 2, 1)
+    assert figures["log_prob"] == pytest.approx(scores.log_prob[0])
+
+
+def test_fill_changes_only_the_empty_cells(cli, planted):
+    Path("new.csv").write_text("id,group,<script>size,pay,kids\n007,,6.10,2.5,3\n008,<b>,NA,1,\n009,z,,1,1\n")
+    status, _, err = cli("fill", planted[0] / "run", "new.csv", "-o", "out.csv")
+    first, second, third = (line.split(",") for line in Path("out.csv").read_text().splitlines()[1:])
+    assert (status, first, third) == (0, ["007", "'=c()", "6.10", "2.5", "3"], ["009", "z", "", "1", "1"])
+    assert (float(second[2]), second[4]) == (pytest.approx(3, abs=0.6), "2")
+    assert "Filled 3 empty cells" in err
+    assert cli("fill", planted[0] / "run", "new.csv", "--draws", 5, "-o", "out.parquet")[0] == 0
+    drawn = flowzoo.data.tables.read_table(Path("out.parquet"))
+    assert drawn.draw.tolist() == [1, 2, 3, 4, 5] * 3
+    assert drawn["<script>size"][5:10].nunique() > 1
+
+
+def test_the_report_is_one_page_of_escaped_text(planted):
+    page = (planted[0] / "run/report.html").read_text()
+    assert "<script" not in page
+    assert "&lt;script&gt;size" in page
+    assert "&lt;b&gt;" in page
+    assert set(re.findall(r'(?:src|href)="(.{10})', page)) == {"data:image"}
+    for phrase in ("better than a Gaussian", "hardly tell", "follow the prior", "an identifier"):
+        assert phrase in page
+
+
+def test_the_report_finds_fault_with_a_poor_model(tmp_path):
+    changes = {"model.depth": 0, "model.prior": "student-t", "model.prior.df": 1, "trainer.max_epochs": 1}
+    flowzoo.fit("circles", "nice-paper", out=tmp_path, overrides=changes, progress=False)
+    page = (tmp_path / "report.html").read_text()
+    for phrase in ("worse than a Gaussian", "can tell samples", "stray from the prior"):
+        assert phrase in page
+
+
+def conditional(count, seed):
+    rng = np.random.default_rng(seed)
+    x, side = rng.uniform(-2, 2, count), rng.choice(["left", "right"], count)
+    mean, std = np.sin(2 * x) + 2 * (side == "left"), 0.3 + 0.1 * x
+    y = rng.normal(mean, std)
+    return pd.DataFrame({"x": x, "y": y, "side": side}), scipy.stats.norm.logpdf(y, mean, std).mean()
+
+
+def test_a_known_conditional_density(cli):
+    conditional(4000, 0)[0].to_csv("rows.csv", index=False)
+    status, out, _ = cli("fit", "rows.csv", "--given", "x,side", "--out", "run", "model.width=32")
+    fresh, truth = conditional(4000, 1)
+    flow = flowzoo.load("run")
+    assert (status, flow.log_prob(fresh).mean().item()) == (0, pytest.approx(truth, abs=0.05))
+    assert cli(*out.splitlines()[-1].split()[2:])[0] == 0, "the suggested next command must run"
+    samples = pd.read_csv(io.StringIO(cli("sample", "run", "--given", "x=0,side=left")[1]))
+    assert (list(samples), samples.y.mean()) == (["x", "y", "side"], pytest.approx(2, abs=0.15))
+    assert flow.sample_frame(2, fresh[:3]).x.tolist() == fresh.x[:3].tolist() * 2
+    for words, message in {(): "conditional", ("--given", "x=0,side=up"): "left, right"}.items():
+        assert message in cli("sample", "run", *words)[2]
+
+
+@pytest.mark.parametrize("model", ["nice", "cnf", "nice-paper", "cnf-paper", "unf-paper"])
+def test_any_model_takes_given_columns(model):
+    frame, changes = conditional(300, 0)[0], {"model.width": 8, "trainer.max_epochs": 2}
+    flow = flowzoo.fit(frame, model, given=["x", "side"], overrides=changes, progress=False)
+    assert (flow.log_prob(frame) != flow.log_prob(frame.assign(x=-frame.x))).all()
+
+
+def test_weights_tilt_the_density(tmp_path):
+    x = np.random.default_rng(0).normal(size=4000)
+    frame = pd.DataFrame({"x": x, "w": np.exp(0.7 * x)})  # which turns N(0, 1) into N(0.7, 1)
+    flow = flowzoo.fit(frame, weight="w", val=frame, out=tmp_path, progress=False)
+    samples = flow.sample_frame(20_000)
+    assert (list(samples), samples.x.mean()) == (["x"], pytest.approx(0.7, abs=0.08))
+    figure = json.loads((tmp_path / "metrics.json").read_text())["val"]["log_prob"]
+    assert figure == pytest.approx(np.average(flow.log_prob(frame), weights=frame.w))
+
+
+def gaussian(features):
+    return scipy.stats.multivariate_normal(np.zeros(features), 0.2 * np.eye(features) + 0.8)
+
+
+@pytest.mark.parametrize("gaps", [0, 0.15])
+def test_intervals_from_draws_cover_the_truth(gaps):
+    rng = np.random.default_rng(0)
+    rows, truth = (gaussian(4).rvs(count, rng) for count in (3000, 400))
+    rows[rng.random(rows.shape) < gaps] = np.nan
+    imputer = Imputer(flowzoo.fit(rows, overrides=SMALL, progress=False))
+    hidden = rng.random(truth.shape) < 0.35
+    holed = torch.tensor(np.where(hidden, np.nan, truth))
+    low, high = np.quantile(imputer(holed, None, 100), [0.05, 0.95], axis=1)
+    assert ((low < truth) & (truth < high))[hidden].mean() == pytest.approx(0.9, abs=0.04)
+    seen = (~hidden).sum(1, keepdims=True)
+    best = 0.8 * np.nansum(holed.numpy(), 1, keepdims=True) / (0.2 + 0.8 * seen)
+    assert np.abs(imputer(holed, None).numpy() - best)[hidden].mean() < 0.08
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_a_hundred_rows_do_as_well_as_a_gaussian(seed):
+    rows, fresh = (gaussian(6).rvs(count, seed + count) for count in (100, 3000))
+    flow = flowzoo.fit(rows, seed=seed, progress=False)
+    baseline = scipy.stats.multivariate_normal(rows.mean(0), np.cov(rows.T)).logpdf(fresh)
+    assert flow.log_prob(fresh).mean() > baseline.mean() - 0.15
+
+
+def test_ties_and_copies_do_not_send_the_likelihood_up():
+    rng = np.random.default_rng(0)
+    a, b = rng.normal(size=(2, 2000))
+    frame = pd.DataFrame({"a": a, "twin": a, "coarse": (2 * b).round() / 2, "same": 1.0})
+    flow = flowzoo.fit(frame, overrides=SMALL | {"optim.patience": None}, progress=False)
+    assert flow.log_prob(frame).mean().item() == pytest.approx(2 * -1.419, abs=0.12)
+
+
+def test_chunks_of_a_long_file_give_the_same_scores(cli, planted, monkeypatch):
+    folder = planted[0]
+    whole = pd.read_csv(io.StringIO(cli("score", folder / "run", folder / "rows.csv")[1]))
+    monkeypatch.setattr("flowzoo.data.streaming.CHUNK_CELLS", 4 * 700)
+    assert cli("score", folder / "run", folder / "rows.csv", "-o", "out.csv")[0] == 0
+    pd.testing.assert_frame_equal(pd.read_csv("out.csv"), whole, atol=1e-4)
