@@ -31,7 +31,7 @@ def our_step(flow, x, bfloat16=False, **optim):
     flow.initialize(x)
     for part in flow.train().modules():
         if isinstance(part, flowzoo.Conditioner):
-            part.bfloat16 = bfloat16
+            part.low_precision = bfloat16
 
     def loss():
         noise = torch.rand(x.shape) if flow.codec.discrete else None

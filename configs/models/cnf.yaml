@@ -39,3 +39,5 @@ cases:
     optim: {effort: 16}
   - when: {max_columns: 1}
     model: {width: 8}
+  - when: {discrete: true}
+    optim: {effort: 20}

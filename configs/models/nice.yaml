@@ -7,6 +7,7 @@ model:
   conditioner: mlp     # or conv, for images
   mask: odd-even       # or checkerboard, for images
   whitening: [asinh, cholesky]
+  tails: [soft-tails]
   scale_rate: 5        # how much faster than the rest the scaling learns
   scaling: robust
   layers:
@@ -24,17 +25,21 @@ model:
             hidden_layers: ${model.hidden_layers}
     - name: scale
       rate: ${model.scale_rate}
+    - repeat: 1
+      layers: ${model.tails}
 optim:
   name: muon
   lr: 3.0e-3
-  muon_lr: 2.0e-2
+  muon_lr: 4.0e-2
   weight_decay: auto
   effort: 8
   average: 0.1
   patience: 0.3
 cases:
+  - when: {discrete: true}
+    optim: {effort: 20}
   - when: {images: true}
-    model: {width: 256, prior: logistic, whitening: [standardize]}
+    model: {width: 256, prior: logistic, whitening: [standardize], tails: []}
     data: {batch_size: 128}
     optim:
       name: adam

@@ -43,3 +43,5 @@ cases:
     optim: {effort: 12}
   - when: {max_columns: 1}
     model: {width: 8}
+  - when: {discrete: true}
+    optim: {effort: 20}

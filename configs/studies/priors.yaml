@@ -3,14 +3,15 @@ source: mog1d
 seeds: [0, 1, 2]
 set:
   model: unf-paper
-  model.width: 1600
-  trainer.max_epochs: 30
+  trainer.max_epochs: 15
 grid:
   data:
     mog1d: {data.dataset: {name: mog1d, held_out: 2000}}
     beta1d: {data.dataset: {name: beta1d, held_out: 2000}}
     grid: {data.dataset: {name: grid, held_out: 2000}}
-    mog5d: {data.dataset: {name: mog5d, held_out: 2000}}
+  rate:
+    paper's rate: {optim.lr: 5.0e-3}
+    10 × paper's: {optim.lr: 5.0e-2}
   model.prior: [exponential, normal]
 figures:
-  curves: {y: [kl], x: epoch, columns: data, log: [kl]}
+  curves: {y: [kl], x: epoch, rows: rate, columns: data, log: [kl]}

@@ -3,8 +3,8 @@ source: mog1d
 seeds: [0, 1, 2]
 set:
   model: unf-paper
-  model.width: 1600
-  trainer.max_epochs: 30
+  optim.lr: 5.0e-2   # at the paper's rate, 15 epochs learn only a bell, which any rule integrates
+  trainer.max_epochs: 15
   data.dataset.held_out: 2000
 grid:
   - model.quadrature: [rectangle, clenshaw-curtis, gauss-legendre]

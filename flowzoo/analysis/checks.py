@@ -26,9 +26,7 @@ def _encoded(flow: Flow, rows: Rows, noise: bool = False) -> tuple[Tensor, Tenso
 
 
 @torch.no_grad()
-def against_gaussian(
-    flow: Flow, train: Rows, held: Rows, log_prob: Tensor
-) -> dict[str, Any] | None:
+def against_gaussian(flow: Flow, train: Rows, held: Rows) -> dict[str, Any] | None:
     """A full-covariance Gaussian's figures, and those of the flow's lead over it, row by row.
 
     It is fitted to the codec's values, so that categories and empty cells count alike in both.
@@ -49,8 +47,7 @@ def against_gaussian(
     gaussian = correction - z.square().sum(0) / 2 - constant
     return {
         "gaussian": figures(sums(gaussian, held.weight)),
-        "flow": figures(sums(log_prob, held.weight)),
-        "lead": figures(sums(log_prob - gaussian, held.weight)),
+        "lead": figures(sums(flow.log_prob(held.values, held.context) - gaussian, held.weight)),
     }
 
 

@@ -87,7 +87,7 @@ def describe(result: dict[str, Any]) -> list[str]:
     ]
     if result["outside"]:
         lines.append(f"{result['outside']:,} more rows lie where the model has no density")
-    if result["incomplete"]:
+    if result.get("incomplete"):
         lines.append(
             f"{result['incomplete']:,} more rows have an empty cell where training had none"
         )

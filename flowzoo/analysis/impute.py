@@ -26,7 +26,7 @@ class Imputer:
 
     @torch.no_grad()
     def __call__(self, rows: Tensor, context: Tensor | None, draws: int | None = None) -> Tensor:
-        """The rows with the median (for a category, the mode) in each gap, or (rows, draws, columns).
+        """The rows with the median (or the mode) in each gap; or (rows, draws, columns).
 
         A row that is impossible under the model, or that lacks a given value, stays as it is.
         """

@@ -6,12 +6,12 @@ from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from pathlib import Path
 from string import Template
-from typing import Any, NamedTuple
+from typing import Any
 
 import torch
 from torch import Tensor
 
-from flowzoo.analysis import checks, pictures
+from flowzoo.analysis import checks, pictures, verdicts
 from flowzoo.analysis.evaluation import describe
 from flowzoo.analysis.table_pictures import marginals_figure, table_figure
 from flowzoo.data import runfolder
@@ -21,11 +21,6 @@ from flowzoo.flow.flow import Flow
 
 LEAST_LIKELY = 10
 MOST_COLUMNS = 60
-
-
-class Verdict(NamedTuple):
-    good: bool | None  # None where the rows are too few to tell
-    text: str
 
 
 def _some(rows: Rows, count: int) -> Rows:
@@ -55,172 +50,82 @@ def write_report(
     share_samples: Callable[[Callable[[], bytes]], None],
 ) -> None:
     """`share_samples` gets a way to draw a picture that shows none of the user's rows."""
-    codec, flow = flow.codec, flow.cpu()
-    count = 5000 if flow.chunk_rows > 1000 else 2000 if isinstance(codec, TableCodec) else 500
-    shown = _some(data.train, count)
-    samples = _samples(flow, shown, count)
-    sections: list[tuple[str, str]] = []
-    if isinstance(codec, TableCodec):
-        main = pictures.png(table_figure(flow, shown, samples))
-        extra = "" if flow.features <= 1 else _picture(marginals_figure(flow, shown, samples))
-        share_samples(lambda: pictures.png(table_figure(flow, None, Rows(samples.values))))
-    else:
-        main, extra = (
-            pictures.png(pictures.grids(Data=shown.values[:64], Samples=samples.values[:64])),
-            "",
-        )
-        share_samples(lambda: pictures.png(pictures.grids(Samples=samples.values[:64])))
-    pictures.write(main, folder / runfolder.SAMPLES)
-    if spectrum := pictures.spectrum_figure(flow):
-        pictures.write(pictures.png(spectrum), folder / runfolder.SPECTRUM)
-
-    split = "val" if data.test is None else "test"
-    everything = data.held_out[:50_000]
-    scores = flow.log_prob(everything.values, everything.context)
-    held, log_prob = everything[scores.isfinite()], scores[scores.isfinite()]
-    if len(held) < 2:
-        held, log_prob = data.val, flow.log_prob(data.val.values, data.val.context)
-    typical = _some(held, min(count, 2000))
-    fitted = data.train[torch.randperm(len(data.train))[: min(50_000, (1 << 25) // flow.features)]]
-    baseline = checks.against_gaussian(flow, fitted, held[:10_000], log_prob[:10_000])
-    verdicts = [_likelihood(baseline), _training(metrics, history)]
-    lines = [
-        (
-            f"This model, on the {'validation' if split == 'val' else 'test'} rows",
-            "; ".join(describe(metrics[split])),
-        )
-    ]
-    if baseline:
-        gaussian = baseline["gaussian"]
-        lines += [
-            (
-                "A full-covariance Gaussian",
-                f"{gaussian['log_prob']:.4f} ± {gaussian['stderr']:.4f} nats per row, on {gaussian['rows']:,} rows",
-            )
-        ]
-    note = (
-        "Higher is better. "
-        + "The validation rows also chose the weights, so their figure is slightly flattering. "
-        * (split == "val")
-    )
-    note += (
-        "The Gaussian treats bounds, categories and empty cells as the model does."
-        * isinstance(codec, TableCodec)
-    )
-    sections += [("Held-out log-likelihood", _table(lines) + _text(note))]
-    sections += [("Learning curve", _picture(pictures.curve_figure(history, metrics["best_step"])))]
-    sections += [("Data and samples", _picture(main) + extra)]
-    if len(typical) >= 4:
+    flow, table = flow.cpu(), isinstance(flow.codec, TableCodec)
+    count = 500 if not table else 5000 if flow.chunk_rows > 1000 else 2000  # a wide model is slow
+    drawn = _draw(flow, _some(data.train, count), count, folder, share_samples)
+    held = data.held_out[:50_000]
+    scores = flow.log_prob(held.values, held.context)
+    usable = held[scores.isfinite()] if scores.isfinite().sum() >= 2 else data.val
+    fitted = data.train[torch.randperm(len(data.train))[: min(50_000, 2**25 // flow.features)]]
+    baseline = checks.against_gaussian(flow, fitted, usable[: min(10_000, 2**24 // flow.features)])
+    found = [verdicts.likelihood(baseline), verdicts.training(metrics)]
+    sections = {
+        "Held-out log-likelihood": _likelihoods(metrics, baseline, table),
+        "Learning curve": _picture(pictures.curve_figure(history, metrics["best_step"])),
+        "Data and samples": drawn,
+    }
+    if len(typical := _some(usable, min(count, 2000))) >= 4:
         calibration = checks.calibration(flow, typical)
-        test = checks.two_sample_test(flow, typical, _samples(flow, typical, len(typical)))
-        verdicts += [_two_sample(test), _calibrated(calibration)]
-        shares = [
-            (f"{share:.0%}", f"{found:.1%}") for share, found in calibration["coverage"].items()
-        ]
-        coverage = _table(shares, ("The prior's likeliest", "Held-out rows in it"))
-        sections += [
-            (
-                "Latent calibration",
-                _text(verdicts[-1].text)
-                + _picture(pictures.calibration_figure(calibration))
-                + coverage,
-            )
-        ]
-        sections += [("Classifier two-sample test", _text(verdicts[-2].text))]
-    verdicts += [
-        _round_trip(checks.round_trip_error(flow, held[:64]), isinstance(codec, TableCodec))
-    ]
-    sections += [("Round trip", _text(verdicts[-1].text))]
-    sections += [("The least likely held-out rows", _least_likely(flow, everything, scores))]
-    if isinstance(codec, TableCodec):
-        sections += [("Columns", _table(codec.summary(data.left_out), ("Column", "Kind", "")))]
-
-    marks = {True: ("good", "Good"), False: ("poor", "Watch"), None: ("unsure", "Unsure")}
-    summary = "".join(
-        f'<li class="{marks[v.good][0]}"><b>{marks[v.good][1]}</b><span>{escape(v.text)}</span></li>'
-        for v in verdicts
+        found.append(verdicts.calibration(calibration))
+        shares = [(f"{p:.0%}", f"{q:.1%}") for p, q in calibration["coverage"].items()]
+        sections["Latent calibration"] = (
+            _text(found[-1].text)
+            + _picture(pictures.calibration_figure(calibration))
+            + _table(shares, ("The prior's likeliest", "Held-out rows in it"))
+        )
+        samples = _samples(flow, typical, len(typical))
+        found.append(verdicts.two_sample(checks.two_sample_test(flow, typical, samples)))
+        sections["Classifier two-sample test"] = _text(found[-1].text)
+    found.append(verdicts.round_trip(checks.round_trip_error(flow, usable[:64]), table))
+    sections["Round trip"] = _text(found[-1].text)
+    sections["The least likely held-out rows"] = _least_likely(flow, held, scores)
+    if isinstance(flow.codec, TableCodec):
+        sections["Columns"] = _table(flow.codec.summary(data.left_out), ("Column", "Kind", ""))
+    about = (
+        f"{(flow.architecture or {}).get('name')}, {metrics['parameters']:,} parameters, "
+        f"trained on {len(data.train):,} rows in {metrics['fit_seconds']:.1f} s"
     )
-    page = Template(Path(__file__).with_name("report.html").read_text(encoding="utf-8")).substitute(
+    items = (
+        f'<li class="{v.mark}"><b>{v.mark}</b><span>{escape(v.text)}</span></li>' for v in found
+    )
+    page = Template(Path(__file__).with_name("report.html").read_text("utf-8")).substitute(
         title=escape(folder.absolute().name),
-        about=escape(
-            f"{(flow.architecture or {}).get('name')}, {metrics['parameters']:,} parameters, "
-            f"trained on {len(data.train):,} rows in {metrics['fit_seconds']:.1f} s"
-        ),
-        summary=summary,
-        sections="\n".join(f"<h2>{title}</h2>\n{body}" for title, body in sections),
+        about=escape(about),
+        summary="".join(items),
+        sections="\n".join(f"<h2>{title}</h2>\n{body}" for title, body in sections.items()),
     )
     runfolder.write_text(folder / runfolder.REPORT, page)
 
 
-def _likelihood(baseline: dict[str, Any] | None) -> Verdict:
-    if baseline is None:
-        return Verdict(None, "There are too few rows for their size to compare with a Gaussian.")
-    lead, error = baseline["lead"]["log_prob"], baseline["lead"]["stderr"]
-    size = f"{abs(lead):.3f} ± {error:.3f} nats per row"
-    if not abs(lead) > 2 * error:
-        return Verdict(
-            None,
-            f"The model and a Gaussian fit held-out rows about equally well (apart by {size}).",
-        )
-    return Verdict(
-        lead > 0,
-        f"The model fits held-out rows {'better' if lead > 0 else 'worse'} than a Gaussian, by {size}.",
-    )
+def _draw(
+    flow: Flow, shown: Rows, count: int, folder: Path, share: Callable[[Callable[[], bytes]], None]
+) -> str:
+    """Write the run's picture files, and return the report's pictures of data and samples."""
+    samples, extra = _samples(flow, shown, count), ""
+    if isinstance(flow.codec, TableCodec):
+        main = pictures.png(table_figure(flow, shown, samples))
+        extra = _picture(marginals_figure(flow, shown, samples)) if flow.features > 1 else ""
+        share(lambda: pictures.png(table_figure(flow, None, Rows(samples.values))))
+    else:
+        main = pictures.png(pictures.grids(Data=shown.values[:64], Samples=samples.values[:64]))
+        share(lambda: pictures.png(pictures.grids(Samples=samples.values[:64])))
+    pictures.write(main, folder / runfolder.SAMPLES)
+    if spectrum := pictures.spectrum_figure(flow):
+        pictures.write(spectrum, folder / runfolder.SPECTRUM)
+    return _picture(main) + extra
 
 
-def _training(metrics: dict[str, Any], history: list[dict[str, Any]]) -> Verdict:
-    kept, last = metrics["best_step"], history[-1]["step"]
-    if metrics["diverged_at_step"] is not None:
-        return Verdict(
-            False, f"Training diverged, and went back to step {kept:,}. Try a lower learning rate."
-        )
-    if kept == 0:
-        return Verdict(
-            None,
-            "Training brought no clear gain, so the model is the simple one that it started from.",
-        )
-    if kept < 0.7 * last:
-        return Verdict(
-            True,
-            f"The model began to overfit after step {kept:,}, and the weights of that step were kept.",
-        )
-    return Verdict(
-        True, f"Training ran {last:,} steps without overfitting; a longer run may gain a little."
-    )
-
-
-def _two_sample(test: dict[str, float]) -> Verdict:
-    accuracy, error = test["accuracy"], test["stderr"]
-    figure = f"It is right {accuracy:.0%} ± {error:.0%} of the time, where guessing gives 50%."
-    if accuracy > max(0.5 + 2 * error, 0.6):
-        return Verdict(False, f"A classifier can tell samples from real rows. {figure}")
-    if error > 0.06:
-        return Verdict(
-            None, f"There are too few held-out rows for a classifier to judge the samples. {figure}"
-        )
-    return Verdict(True, f"A classifier can hardly tell samples from real rows. {figure}")
-
-
-def _calibrated(calibration: dict[str, Any]) -> Verdict:
-    rows, coverage = calibration["rows"], calibration["coverage"]
-    figure = f"The region that should hold 90% of held-out rows holds {coverage[0.9]:.0%}."
-    if any(
-        abs(found - p) > 0.04 + 3 * math.sqrt(p * (1 - p) / rows) for p, found in coverage.items()
-    ):
-        return Verdict(
-            False, f"The latent values stray from the prior, so do not trust the tails. {figure}"
-        )
-    return Verdict(
-        True if rows >= 100 else None,
-        f"The latent values follow the prior, as far as {rows:,} rows show. {figure}",
-    )
-
-
-def _round_trip(error: float, table: bool) -> Verdict:
-    size = f"{error:.1g} σ" if table else f"{error:g} grey levels"
-    return Verdict(
-        error < 1e-6, f"Encoding a row and decoding it changes a value by at most {size}."
-    )
+def _likelihoods(metrics: dict[str, Any], baseline: dict[str, Any] | None, table: bool) -> str:
+    split, title = ("test", "test") if "test" in metrics else ("val", "validation")
+    lines = [(f"This model, on the {title} rows", "; ".join(describe(metrics[split])))]
+    if baseline:
+        lines.append(("A full-covariance Gaussian", describe(baseline["gaussian"])[0]))
+    notes = ["Higher is better."]
+    if split == "val":
+        notes.append("These rows also chose the weights, so their figure is slightly flattering.")
+    if table:
+        notes.append("The Gaussian treats bounds, categories and empty cells as the model does.")
+    return _table(lines) + _text(" ".join(notes))
 
 
 def _least_likely(flow: Flow, rows: Rows, scores: Tensor) -> str:

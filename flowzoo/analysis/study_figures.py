@@ -47,12 +47,13 @@ def draw_figure(table: pd.DataFrame, axes: list[str], settings: FigureSettings, 
     handles = {}
     for i, (y, row) in enumerate(rows):
         for j, column in enumerate(columns):
-            part, title = table, []
+            part = table
+            title: list[str] = []
             for place, value in ((settings.columns, column), (settings.rows, row)):
                 if place is not None:
                     part, title = part[part[place] == value], [*title, _label(place, value)]
-            for name, line in part.groupby("line", sort=False):
-                handles[name] = _band(panels[i, j], line, settings.x, y, colors[str(name)])
+            for key, line in part.groupby("line", sort=False):
+                handles[key] = _band(panels[i, j], line, settings.x, y, colors[str(key)])
             _dress(panels[i, j], ", ".join(title), settings, y)
         panels[i, 0].set_ylabel(y)
     for panel in panels[-1]:

@@ -114,9 +114,7 @@ def _impute(flow: "Flow", data: Path, settings: Any, draws: int | None, output: 
     write_table(frames(), output)
     say(f"Filled {counts[0] - counts[1]:,} empty cells.")
     if counts[1]:
-        say(
-            f"{counts[1]:,} stay empty: they are given, or `flowzoo score` finds fault with their rows."
-        )
+        say(f"{counts[1]:,} stay empty: a given value is lacking, or the row is impossible.")
 
 
 def _inpaint(flow: "Flow", pixels: "Tensor", mask: str, n: int | None, output: Path) -> None:
@@ -143,6 +141,4 @@ def _inpaint(flow: "Flow", pixels: "Tensor", mask: str, n: int | None, output: P
     else:
         write_images(filled.numpy(), output)
     error = ((filled.float() - pixels) / 255).square()[hidden.expand_as(pixels)].mean()
-    say(
-        f"Filled {len(pixels):,} images. Mean squared change of a filled pixel in [0, 1]: {error:.4f}."
-    )
+    say(f"Filled {len(pixels):,} images. Mean squared change, on a scale of 0 to 1: {error:.4f}.")

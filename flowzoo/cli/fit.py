@@ -91,7 +91,8 @@ def _summarize(run: Any, flow: Any) -> None:
     metrics, folder = run.metrics, run.folder
     print(
         f"Trained {run.config.model['name']} ({metrics['parameters']:,} parameters) in "
-        f"{metrics['fit_seconds']:.1f} s, and kept step {metrics['best_step']:,} of {metrics['steps']:,}."
+        f"{metrics['fit_seconds']:.1f} s, "
+        f"and kept step {metrics['best_step']:,} of {metrics['steps']:,}."
     )
     for split, title in {"val": "Validation", "test": "Test"}.items():
         for i, line in enumerate(describe(metrics[split]) if split in metrics else []):

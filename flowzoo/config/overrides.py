@@ -26,7 +26,7 @@ def merged(base: Any, top: Any, depth: int = 0) -> Any:
 
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     """KEY=VALUE words from the command line."""
-    overrides = {}
+    overrides: dict[str, Any] = {}
     for word in words:
         key, equals, text = word.partition("=")
         if not equals:
@@ -42,7 +42,7 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
 
 def dotted(overrides: Mapping[str, Any]) -> dict[str, Any]:
     """Overrides from Python, where a whole section may be a mapping, as plain dotted keys."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in overrides.items():
         if key in SECTIONS and isinstance(value, Mapping):
             flat |= {f"{key}.{name}": _plain(item) for name, item in value.items()}

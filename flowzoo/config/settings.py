@@ -71,17 +71,20 @@ class Facts:
     columns: float = math.inf
     rows: float = math.inf
     context: int = 0
+    discrete: bool = False
 
 
 @dataclass
 class When:
     images: bool | None = None
+    discrete: bool | None = None
     max_columns: float = math.inf
     max_rows: float = math.inf
 
     def holds(self, facts: Facts) -> bool:
         small = facts.columns + facts.context <= self.max_columns and facts.rows <= self.max_rows
-        return small and self.images in (None, facts.images)
+        kinds = (self.images, facts.images), (self.discrete, facts.discrete)
+        return small and all(wanted in (None, found) for wanted, found in kinds)
 
 
 @dataclass
@@ -126,7 +129,8 @@ def checked(kind: type[T], given: Any, section: str) -> T:
     """The settings of one section, from a mapping."""
     if not isinstance(given, dict):
         raise FlowzooError(f"'{section}' must hold keys and values, not {given!r}.")
-    wanted = parameters(kind, 0)
+    constructor: Callable[..., T] = kind
+    wanted = parameters(constructor, 0)
     for key in given:
         if key not in wanted:
             prefix = "" if kind is RunConfig else f"{section}."

@@ -68,7 +68,7 @@ class Study:
 
 
 def _levels(axis: str, levels: Any, chosen: Any) -> list[tuple[Any, dict[str, Any]]]:
-    """An axis as labels with their overrides. A list holds values of the key that names the axis."""
+    """An axis as labels with their overrides. A list holds values of the key of that name."""
     chosen = chosen if chosen is None or isinstance(chosen, list) else [chosen]
     if isinstance(levels, list):
         values = levels if chosen is None else chosen

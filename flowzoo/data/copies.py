@@ -28,7 +28,7 @@ def mark_copies(columns: list[Column], sample: np.ndarray, values: dict[str, np.
     size = np.linalg.norm(centred, axis=0)
     free = [i for i in free if size[i] > 0]
     while len(free) > 1:
-        triangle = np.linalg.qr(centred[:, free] / size[free], "r")
+        triangle = np.asarray(np.linalg.qr(centred[:, free] / size[free], "r"))
         dependent = np.flatnonzero(np.abs(triangle.diagonal()) < EXACT)
         if not len(dependent):
             return

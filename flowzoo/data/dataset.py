@@ -48,7 +48,8 @@ class Rows:
         return len(self.values)
 
     def __getitem__(self, index: Tensor | slice) -> "Rows":
-        return Rows(*(None if part is None else part[index] for part in vars(self).values()))
+        others = (self.context, self.weight, self.number)
+        return Rows(self.values[index], *(None if part is None else part[index] for part in others))
 
 
 @dataclass

@@ -87,7 +87,7 @@ def load_data(
             raise FlowzooError(
                 "Images have no columns to drop, give, weight by or set the kind of."
             )
-        pixels = get_pixels(train, settings, codec and codec.shape)
+        pixels = get_pixels(train, settings, codec.shape if codec else None)
         codec, rows = codec or ImageCodec(tuple(pixels.shape[1:])), Rows(pixels)
         if val is None:
             order = torch.from_numpy(np.random.default_rng(seed).permutation(len(pixels)))
@@ -111,11 +111,11 @@ def _table(
 ) -> tuple[TableCodec, Rows, dict[str, str]]:
     from flowzoo.data.schema import infer_codec
 
-    frame, source, left_out = (
+    frame, source = (
         get_frame(train, settings, labelled_names(codec) if codec else ()),
         source_name(train),
-        {},
     )
+    left_out: dict[str, str] = {}
     held_out_count(len(frame), settings.val_fraction)
     if codec is None:
         others = None if val is None else get_frame(val, settings)

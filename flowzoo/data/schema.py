@@ -1,20 +1,24 @@
 """The codec for a table: its columns' kinds, and which are given, left out or weights."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from flowzoo.config.settings import DataSettings
+from flowzoo.data.cells import as_strings
 from flowzoo.data.copies import mark_copies
 from flowzoo.data.encoding import checked_values
 from flowzoo.data.kinds import check_kind, infer_column, order_levels
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.flow.codecs import Column, TableCodec
+from flowzoo.flow.codecs.columns import Kind
 from flowzoo.flow.codecs.frames import match, matcher, places_in
 
 MOST_COLUMNS = 4096
 SAMPLE = 2000
+VALIDATION = "The validation data"
 
 
 def infer_codec(
@@ -30,76 +34,67 @@ def infer_codec(
             raise FlowzooError(f"{source}: two columns are named '{name}'. Rename one.")
     if len(names) > MOST_COLUMNS:
         raise FlowzooError(f"A table can have {MOST_COLUMNS} columns, and this has {len(names)}.")
-
-    def named(wanted: str) -> str:
-        if (place := match(matcher(names), wanted)) is None:
-            raise unknown("column", wanted, names)
-        return names[place]
-
-    given, dropped = [*map(named, settings.given)], [*map(named, settings.drop)]
-    weight = None if settings.weight is None else named(settings.weight)
-    kinds = {named(name): kind for name, kind in settings.kinds.items()}
-    for name, count in Counter([*set(given), *set(dropped), weight]).most_common(1):
-        if count > 1:
-            raise FlowzooError(f"Column '{name}' can be only one of given, dropped and the weight.")
-    for name, kind in kinds.items():
-        check_kind(name, kind)
-
-    left_out = {
-        name: "as asked" if name in dropped else "the rows' weights"
-        for name in names
-        if name in (*dropped, weight)
-    }
+    given, weight, kinds = _wishes(names, settings)
+    left_out = {} if weight is None else {weight: "the rows' weights"}
+    if val is not None and not any(match(matcher(names), name) is not None for name in val):
+        val = val.iloc[:, places_in(val, names, VALIDATION)].set_axis(names, axis=1)
     columns, values = [], {}
-    for name in (name for name in names if name not in left_out):
-        cells = frame[name]
-        found = infer_column(name, cells, kinds.get(name), infer, source)
+    for name in (name for name in names if name != weight):
+        cells, wanted = frame[name], kinds.get(name)
+        found = infer_column(name, cells, wanted, infer, source)
         if val is not None and isinstance(found, Column):
-            alike = (
-                len(val.columns) == len(names) and match(matcher(list(val.columns)), name) is None
-            )
-            more = val.iloc[
-                :,
-                places_in(val, names if alike else [name], "The validation data")[
-                    names.index(name) if alike else 0
-                ],
-            ]
-            checked_values(cells, found, source)
-            checked_values(more, found, "The validation data")
-            cells = pd.concat([cells, more], ignore_index=True)
+            more = val.iloc[:, places_in(val, [name], VALIDATION)[0]]
+            checked_values(cells, found, source)  # so that an error names the right file and row
+            checked_values(more, found, VALIDATION)
+            cells = pd.concat([cells, as_strings(more) if _is_text(found) else more])
             found = infer_column(
-                name,
-                cells,
-                kinds.get(name) or ("category" if found.labelled else None),
-                infer,
-                source,
+                name, cells, "category" if found.labelled else wanted, infer, source
             )
         if isinstance(found, str) and name in given:
             raise FlowzooError(
-                f"The given column '{name}' holds {found}. Set its kind, as in data.kinds.{name}=category."
+                f"The given column '{name}' would be left out: {found}. "
+                f"Set its kind, as in data.kinds.{name}=category."
             )
         if isinstance(found, str):
             left_out[name] = found
             continue
-        columns.append(
-            Column(
-                name,
-                "category" if found.levels else "continuous",
-                True,
-                found.missing,
-                levels=found.levels,
-            )
-            if name in given
-            else found
-        )
+        if name in given:  # it needs no bounds or atoms, since it has no density
+            kind: Kind = "category" if found.levels else "continuous"
+            found = Column(name, kind, given=True, missing=found.missing, levels=found.levels)
+        columns.append(found)
         values[name] = checked_values(cells, found, source)
     if columns:
         _relate(columns, values, infer, set(kinds))
     codec = TableCodec(columns, weight=weight)
     if not codec.shape[0]:
         reasons = "".join(f" '{name}': {why}." for name, why in list(left_out.items())[:8])
-        raise FlowzooError(f"{source}: no column is left to model that is not constant.{reasons}")
+        raise FlowzooError(f"{source}: no column that varies is left to model.{reasons}")
     return codec, left_out
+
+
+def _is_text(column: Column) -> bool:
+    return bool(column.levels) and isinstance(column.levels[0], str)
+
+
+def _wishes(
+    names: list[str], settings: DataSettings
+) -> tuple[set[str], str | None, dict[str, Any]]:
+    """The given columns, the weights' column and the kinds, by the names that the table has."""
+    places = matcher(names)
+
+    def named(wanted: str) -> str:
+        if (place := match(places, wanted)) is None:
+            raise unknown("column", wanted, names)
+        return names[place]
+
+    given, dropped = {*map(named, settings.given)}, {*map(named, settings.drop)}
+    weight = None if settings.weight is None else named(settings.weight)
+    kinds = {named(name): kind for name, kind in settings.kinds.items()}
+    for name in (given & dropped) | ({weight} & (given | dropped)):
+        raise FlowzooError(f"Column '{name}' can be only one of given, dropped and the weight.")
+    for name, kind in kinds.items():
+        check_kind(name, kind)
+    return given, weight, kinds | dict.fromkeys(dropped, "ignore")
 
 
 def _relate(

@@ -20,7 +20,7 @@ CHUNK_CELLS = 1 << 20
 
 
 class Piece(NamedTuple):
-    """`frame` is what to write back, `rows` what the model takes, and `share` how far the file is."""
+    """`frame` is what to write back, `rows` what the model takes, and `share` the part read."""
 
     frame: pd.DataFrame
     rows: Rows
@@ -53,7 +53,7 @@ def stream(
 
 
 def with_filled(piece: Piece, codec: TableCodec, filled: Tensor) -> pd.DataFrame:
-    """The frame with its empty cells taken from `filled`, (rows, copies, columns), for each copy."""
+    """The frame once for each of (rows, copies, columns), with its empty cells from there."""
     copies = filled.shape[1]
     frame = piece.frame.iloc[np.arange(len(piece.frame)).repeat(copies)].reset_index(drop=True)
     filled = filled.flatten(0, 1)

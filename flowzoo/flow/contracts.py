@@ -98,7 +98,7 @@ class Map(Part):
 class Conditioner(Part):
     """A network that gives a map's parameters: (rows, *inputs) to (rows, *outputs, params)."""
 
-    bfloat16 = False
+    low_precision = False
     """Set by training: run in bfloat16 while in training mode."""
 
     def __init__(self, inputs: Shape, outputs: Shape, params: int, context: int = 0) -> None:
@@ -111,7 +111,7 @@ class Conditioner(Part):
 
     def flat(self, x: Tensor, context: Tensor | None) -> Tensor:
         """The parameters as a map takes them, (rows, n, params), in the precision of x."""
-        if self.training and self.bfloat16:
+        if self.training and self.low_precision:
             with torch.autocast(x.device.type, torch.bfloat16):
                 return self(x, context).to(x.dtype).flatten(1, -2)
         return self(x, context).flatten(1, -2)

@@ -46,7 +46,8 @@ class Flow(nn.Module):
         context = torch.zeros(1, codec.context_coder.size) if codec.context else None
         self.support = elementwise(prior(context).support)
         joined: list[Layer] = []
-        shape, codomain = codec.shape, constraints.real
+        shape = codec.shape
+        codomain: constraints.Constraint = constraints.real
         for layer in layers:
             joined += [*joins(shape, codomain, constraints.real), layer]
             shape, codomain = layer.output_shape, layer.codomain

@@ -21,7 +21,7 @@ def copy_of(flow: Flow) -> dict[str, Tensor]:
 
 
 class Averaging(Callback):
-    """Validation sees a running mean of the weights over about the last `share` of the steps so far.
+    """Validation sees the weights' running mean over about the last `share` of the steps so far.
 
     Buffers are not averaged, and the window starts at one step, so nothing lags behind its start.
     """
@@ -35,7 +35,7 @@ class Averaging(Callback):
         starts = self.means or self.weights
         self.means = [mean.to(pl_module.device, copy=True) for mean in starts]
 
-    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, *_: Any) -> None:
         torch._foreach_lerp_(self.means, self.weights, 1 / (1 + self.share * trainer.global_step))
 
     def on_validation_start(self, trainer: Trainer, pl_module: Any) -> None:
@@ -104,7 +104,8 @@ class History(Callback):
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         figures, step = pl_module.latest, trainer.global_step
-        if not trainer.is_global_zero:
+        # Lightning validates once more when it resumes at the end of an epoch.
+        if not trainer.is_global_zero or (self.rows and self.rows[-1]["step"] == step):
             return
         row = {
             "epoch": trainer.current_epoch + (step > 0 and trainer.state.fn == "fit"),

@@ -120,7 +120,7 @@ class AtomicCheckpointIO(TorchCheckpointIO):
             file.flush()
             os.fsync(file.fileno())
 
-    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:  # type: ignore[override]
+    def load_checkpoint(self, path: Any, *_: Any, **__: Any) -> dict[str, Any]:
         try:
             return torch.load(path, "cpu", weights_only=True)
         except Exception as error:

@@ -29,9 +29,11 @@ class RowsDataModule(LightningDataModule):
         weight = None if train.weight is None else (train.weight / train.weight.mean()).float()
         self.train, self.val, self.test = Rows(train.values, train.context, weight), val, test
         self.batch_size, self.seed = min(batch_size, len(train)), seed
+        self._batches: TrainingBatches | None = None
+        self._resumed_at = 0
 
     def shuffled(self) -> Rows:
-        """As many training rows as initialization may use, in a random order and by their weights."""
+        """As many training rows as initialization may use, in a random order and by weight."""
         most = min(INITIALIZATION_VALUES // self.train.values[0].numel(), INITIALIZATION_ROWS)
         source = generator(self.seed, 2)
         rows = self.train[torch.randperm(len(self.train), generator=source)[:most]]
@@ -51,7 +53,18 @@ class RowsDataModule(LightningDataModule):
             raise FlowzooError(
                 f"A batch of {self.batch_size} is too small for {processes} processes."
             )
-        return TrainingBatches(self.train, self.batch_size, self.seed, rank, processes)
+        start, self._resumed_at = self._resumed_at, 0
+        self._batches = TrainingBatches(
+            self.train, self.batch_size, self.seed, rank, processes, start
+        )
+        return self._batches
+
+    # Lightning restores a loader's own state too late once a schedule has asked for its length.
+    def state_dict(self) -> dict[str, Any]:
+        return self._batches.state_dict() if self._batches else {}
+
+    def load_state_dict(self, state_dict: dict[str, Any]) -> None:
+        self._resumed_at = state_dict.get("position", 0)
 
     def val_dataloader(self) -> EvaluationBatches:
         return EvaluationBatches(self.val, *self._place())

@@ -55,7 +55,7 @@ class FlowModule(LightningModule):
         bfloat16 = mixed or (has_bfloat16(self.device) if wanted == "auto" else wanted)
         for part in self.flow.train().modules():
             if isinstance(part, Conditioner):
-                part.bfloat16 = bfloat16 and self.flow.dtype == torch.float32
+                part.low_precision = bfloat16 and self.flow.dtype == torch.float32
 
     def on_train_start(self) -> None:
         self.flow.initialized.fill_(True)  # fitting the scaling now would undo the training

@@ -60,7 +60,7 @@ class ProgressBar(Callback):
         if self.live and trainer.is_global_zero:
             self.bar.start()
 
-    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:  # type: ignore[override]
+    def on_train_batch_end(self, trainer: Trainer, pl_module: Any, *_: Any) -> None:
         if time.monotonic() >= self.due:
             self._draw(trainer, pl_module)
 
@@ -68,7 +68,7 @@ class ProgressBar(Callback):
         self._draw(trainer, pl_module)
         self._stop()
 
-    def on_exception(self, *_: Any) -> None:  # type: ignore[override]
+    def on_exception(self, *_: Any) -> None:
         self._stop()
 
     def _stop(self) -> None:

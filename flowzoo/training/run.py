@@ -22,7 +22,7 @@ from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble
 from flowzoo.flow.codecs import ImageCodec, TableCodec
 from flowzoo.flow.flow import Flow
-from flowzoo.flow.modelfile import read_model
+from flowzoo.flow.modelfile import model_path, read_model
 from flowzoo.training import resuming
 from flowzoo.training.callbacks import Averaging, History, KeepBest, copy_of
 from flowzoo.training.checkpoints import AtomicCheckpointIO, Checkpoints, Stopped
@@ -119,7 +119,9 @@ class Run:
             step = AtomicCheckpointIO().load_checkpoint(last)["global_step"] if last else 0
             self._say(f"Resuming from step {step}.")
         trainer = make_trainer(config.trainer, [*callbacks, checkpoints])
-        module = FlowModule(flow, **{k: v for k, v in asdict(config.optim).items() if k not in RUN_ONLY})
+        module = FlowModule(
+            flow, **{k: v for k, v in asdict(config.optim).items() if k not in RUN_ONLY}
+        )
         trainer.fit(module, datamodule=batches, ckpt_path=last, weights_only=True)
         if module.losses:  # steps since the last validation
             trainer.validate(module, datamodule=batches, verbose=False)
@@ -148,13 +150,15 @@ class Run:
     def _read(self) -> tuple[RunData, Flow]:
         """The data and the flow to train on them, with the config settled for their size."""
         config = self.config
-        trained = config.model.get("weights") and read_model(Path(config.model["weights"]))
-        data = load_data(config.data, config.seed, self.data, self.val, trained and trained.codec)
+        weights = config.model.get("weights")
+        trained = None if weights is None else read_model(model_path(str(weights)))
+        data = load_data(
+            config.data, config.seed, self.data, self.val, trained.codec if trained else None
+        )
         check_trainable(data)
         codec, rows = data.codec, len(data.train)
-        facts = Facts(
-            isinstance(codec, ImageCodec), torch.Size(codec.shape).numel(), rows, codec.context
-        )
+        images, features = isinstance(codec, ImageCodec), torch.Size(codec.shape).numel()
+        facts = Facts(images, features, rows, codec.context, codec.discrete)
         self.config = config = config.for_data(facts)
         settle_schedule(config, facts)
         if trained and trained.architecture != config.architecture:

@@ -13,7 +13,7 @@ from flowzoo.config.settings import RunConfig
 
 
 class Tracker:
-    """A resumed run keeps its id. Offline that starts a new record, which gets the whole history."""
+    """A resumed run keeps its id. Offline it starts a new record, with the whole history."""
 
     def __init__(self, config: RunConfig, folder: Path, run_id: str) -> None:
         self.run: Any = None

@@ -50,7 +50,10 @@ def settle_schedule(config: RunConfig, facts: Facts) -> None:
         data.batch_size = min(max(2 ** int(math.log2(rows / 16)), 32), 512)
     data.batch_size = min(data.batch_size, rows)
     if config.optim.weight_decay == "auto":
-        config.optim.weight_decay = round(min(1, 5 * math.sqrt((facts.columns + facts.context) / rows)), 4)
+        # Discrete columns need sharper functions, and their noise already damps overfitting.
+        strength = 1.5 if facts.discrete else 5
+        crowding = math.sqrt((facts.columns + facts.context) / rows)
+        config.optim.weight_decay = round(min(1, strength * crowding), 4)
     if trainer["max_epochs"] == "auto":
         steps, each = trainer.get("max_steps") or -1, rows // data.batch_size
         if steps < 0:
@@ -68,7 +71,7 @@ def make_trainer(section: dict[str, Any], callbacks: list[Callback]) -> Trainer:
         "devices": 1,
         "num_sanity_val_steps": -1,  # so that the untrained weights are a candidate too
     }
-    settings = defaults | launched_layout() | section | FIXED
+    settings: dict[str, Any] = defaults | launched_layout() | section | FIXED
     try:
         trainer = Trainer(**settings, callbacks=callbacks, plugins=[AtomicCheckpointIO()])
         if (

@@ -1,5 +1,7 @@
 """The pseudo-network, the convexity that the paper builds on it, and the run's diagnostics."""
 
+from itertools import pairwise
+
 import pandas as pd
 import pytest
 import torch
@@ -70,9 +72,7 @@ def bulge(loss, pseudo, x, a, b):
 def test_its_loss_is_convex_in_the_papers_forms(model, loss, size):
     pseudo, x = pseudo_of(model, train_outer=False)
     ends = [moved(pseudo.start, noise(pseudo.start), size) for _ in range(41)]
-    bulges = torch.stack(
-        [bulge(loss, pseudo, x, a, b) for a, b in zip(ends, ends[1:], strict=False)]
-    )
+    bulges = torch.stack([bulge(loss, pseudo, x, a, b) for a, b in pairwise(ends)])
     assert bulges.isfinite().sum() >= 20
     assert bulges[bulges.isfinite()].max() < 1e-6
 
@@ -88,7 +88,9 @@ def test_its_loss_is_not_convex_under_squaring():
 def test_diagnostics_against_known_values():
     flow, x = flowzoo.build("unf-paper", 2, width=8), 0.2 * torch.randn(300, 2)
     wanted = ["weight_distance", "pseudo_gap"]
-    diagnostics = Diagnostics(flow, Rows(x), wanted, truth=lambda rows: torch.full((len(rows),), -1.0))
+    diagnostics = Diagnostics(
+        flow, Rows(x), wanted, truth=lambda rows: torch.full((len(rows),), -1.0)
+    )
     start = diagnostics.measure({"log_prob": -1.5, "outside": 0})
     assert (start["weight_distance"], start["pseudo_gap"]) == (0, 0)
     assert (start["kl"], start["tv_bound"]) == (0.5, 0.5)

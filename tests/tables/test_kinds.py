@@ -109,14 +109,22 @@ def test_what_is_left_out():
     )
     data = loaded(frame)
     assert [column.name for column in data.codec.columns] == ["x"]
-    assert [data.left_out[name] for name in ("row", "when", "spelt")] == ["an identifier", "dates", "dates"]
+    assert [data.left_out[name] for name in ("row", "when", "spelt")] == [
+        "an identifier",
+        "dates",
+        "dates",
+    ]
     assert list(frame) == ["x", *data.left_out], "the user's frame must stay whole"
 
 
 def test_the_user_has_the_last_word(frame):
     kinds = {"Count": "continuous", "normal": [-9, 9], "stars": "category", "rain": "ignore"}
     columns = {column.name: column for column in loaded(frame, kinds=kinds).codec.columns}
-    assert (columns["count"].kind, columns["normal"].high, "rain" in columns) == ("continuous", 9, False)
+    assert (columns["count"].kind, columns["normal"].high, "rain" in columns) == (
+        "continuous",
+        9,
+        False,
+    )
     assert columns["stars"].levels == [1, 2, 3, 4, 5]
     assert loaded(frame[["count", "share", "rain"]], infer=False).codec.plain
 
@@ -160,7 +168,12 @@ def test_samples_are_valid_rows_with_the_right_shares(flow, frame):
     assert list(samples) == list(frame)
     assert flow.log_prob(samples).isfinite().all()
     assert set(samples.colour) == set(frame.colour)
-    for share in (lambda t: t.rain == 0, lambda t: t.capped == 1, lambda t: t.gaps.isna(), lambda t: t.truth):
+    for share in (
+        lambda t: t.rain == 0,
+        lambda t: t.capped == 1,
+        lambda t: t.gaps.isna(),
+        lambda t: t.truth,
+    ):
         assert share(samples).mean() == pytest.approx(share(frame).mean(), abs=0.02)
 
 
@@ -200,7 +213,9 @@ def test_bounded_columns_have_mass_one(frame, names):
     check_density(linear_flow(frame[names]))
 
 
-@pytest.mark.parametrize("names", [["count"], ["stars", "dose"], ["price"], ["rain"], ["gaps", "flag"]])
+@pytest.mark.parametrize(
+    "names", [["count"], ["stars", "dose"], ["price"], ["rain"], ["gaps", "flag"]]
+)
 def test_the_probabilities_of_all_rows_sum_to_one(frame, names):
     """With p(x) · slope averaged over the noise, each row's bound becomes its probability."""
     flow = linear_flow(frame[names])
@@ -215,8 +230,14 @@ def test_the_probabilities_of_all_rows_sum_to_one(frame, names):
     }
     for name, special in {"rain": 0.0, "gaps": math.nan}.items():
         values = fine[fine > 0] if name == "rain" else fine[fine < 8]
-        grids[name] = (torch.cat([values, values.new_full((200,), special)]), torch.cat([0 * values + 0.01, torch.full((200,), 1 / 200)]))
-    rows, sizes = (torch.cartesian_prod(*(grids[n][k].double() for n in names)).reshape(-1, len(names)) for k in (0, 1))
+        grids[name] = (
+            torch.cat([values, values.new_full((200,), special)]),
+            torch.cat([0 * values + 0.01, torch.full((200,), 1 / 200)]),
+        )
+    rows, sizes = (
+        torch.cartesian_prod(*(grids[n][k].double() for n in names)).reshape(-1, len(names))
+        for k in (0, 1)
+    )
     repeats = 200_000 // len(rows)
     rows = rows.repeat(repeats, 1)
     noise = torch.rand(len(rows), flow.features)
@@ -238,7 +259,9 @@ def test_repeated_rows_stay_on_one_side_of_the_split():
     assert not set(data.val.values[:, 0].tolist()) & set(data.train.values[:, 0].tolist())
 
 
-@given(seed=st.integers(0, 10_000), count=st.integers(10, 300), gaps=st.sampled_from([0, 0.05, 0.6]))
+@given(
+    seed=st.integers(0, 10_000), count=st.integers(10, 300), gaps=st.sampled_from([0, 0.05, 0.6])
+)
 def test_any_table_scores_its_own_rows_and_its_samples(seed, count, gaps):
     rng = np.random.default_rng(seed)
     frame = pd.DataFrame(makers(rng))[:count]

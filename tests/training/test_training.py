@@ -40,7 +40,14 @@ def test_fit_repeats_writes_nothing_and_leaves_the_random_state(tmp_path, monkey
 
 
 def test_the_best_weights_are_kept_when_training_overfits(tmp_path):
-    fit(torch.randn(100, 4), "unf", tmp_path, trainer__max_epochs=60, optim__patience=None, optim__weight_decay=0)
+    fit(
+        torch.randn(100, 4),
+        "unf",
+        tmp_path,
+        trainer__max_epochs=60,
+        optim__patience=None,
+        optim__weight_decay=0,
+    )
     curve = pd.read_csv(tmp_path / "history.csv").val_log_prob
     assert curve.iloc[-1] < curve.max() - 0.1
     kept = json.loads((tmp_path / "metrics.json").read_text())["val"]["log_prob"]

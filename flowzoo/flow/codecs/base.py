@@ -76,7 +76,7 @@ class Codec(KeepsPrecision):
             context = context[:, None]
         if context.shape[-1] != size:
             raise FlowzooError(
-                f"A context has {size} values in each row, but this has shape {tuple(context.shape)}."
+                f"A context has {size} values in each row, not shape {tuple(context.shape)}."
             )
         return context
 

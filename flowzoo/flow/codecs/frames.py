@@ -95,8 +95,8 @@ def to_frame(rows: np.ndarray, columns: list[Column], integers: bool = False) ->
             levels = pd.Series(
                 column.levels, dtype="boolean" if column.levels[0] in (True, False) else None
             )
-            values = levels.array.take(codes, allow_fill=True)  # type: ignore[assignment]
+            values = levels.array.take(codes, allow_fill=True)
         elif integers and column.whole and not (np.abs(values) > 2**62).any():
-            values = pd.array(values, dtype="Int64")  # type: ignore[assignment]
+            values = pd.array(values, dtype="Int64")
         cells[column.name] = values
     return pd.DataFrame(cells)

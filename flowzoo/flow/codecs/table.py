@@ -163,7 +163,7 @@ class TableCodec(Codec):
     def place(
         self, cells: Sorted, noise: Tensor, width: Tensor, exact: bool = False
     ) -> tuple[Tensor, Tensor]:
-        """x, with NaN for the value of a cell that is not ordinary, and each coordinate's log-slope."""
+        """x, with NaN for the value of a cell that is not ordinary, and the log-slopes."""
         index, numbers = self._indices(cells), cells.values[:, self.numbers]
         absent = torch.cat([index, numbers], 1).isnan()
         levels, log_levels = self.levels(index.nan_to_num(), noise[:, : index.shape[1]])

@@ -24,6 +24,7 @@ class ConstrainedNet(Map):
     """
 
     outer: Tensor
+    tau: float
 
     def __init__(
         self,

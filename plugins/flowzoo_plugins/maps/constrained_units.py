@@ -1,6 +1,5 @@
 """The practical constrained map: a conditioner gives the weights of a few tanh units."""
 
-import math
 from collections.abc import Callable
 from typing import Annotated
 
@@ -32,8 +31,9 @@ class ConstrainedUnits(Map):
         spacing = 4 / self.units
         places = torch.arange(self.units, device=params.device, dtype=params.dtype)
         b = moves + ((places + 0.5) * spacing - 2)[:, None, None]
-        # A unit adds 2 / w to f in all, so these heights give the middle a slope of about one.
-        a, s = a * math.tanh(spacing / 4), s.squeeze(0) / 2
+        # Each unit starts about as wide as its share, and together they give half of the slope.
+        sharpness = max(1, 1 / spacing)
+        a, w, s = a * (sharpness * spacing / 4), w * sharpness, s.squeeze(0) / 2
         height = a / w
 
         def function(x: Tensor) -> tuple[Tensor, Tensor]:

@@ -122,7 +122,7 @@ class IntegratedNet(Map):
         return t - 1 + torch.where(beyond == 0, 0, beyond * (-log_slope).exp()), -log_slope
 
     def finish(self, x: Tensor, params: Tensor) -> None:
-        """Refine the grid until doubling it moves neither f nor log f' by `CONVERGED` on average."""
+        """Refine the grid until doubling it moves f and log f' by under `CONVERGED` on average."""
         if self.piecewise:
             return
         self.resolution.fill_(FEWEST_PIECES)
