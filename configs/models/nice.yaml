@@ -3,12 +3,11 @@ model:
   depth: 8
   width: 128
   hidden_layers: 2
-  prior: normal
+  prior: {name: student-t, df: 10, learn: true}   # additive couplings cannot change the tails
   conditioner: mlp     # or conv, for images
   mask: odd-even       # or checkerboard, for images
   whitening: [asinh, cholesky]
-  tails: [soft-tails]
-  scale_rate: 5        # how much faster than the rest the scaling learns
+  scale_rate: 1        # how much faster than the rest the scaling learns
   scaling: robust
   layers:
     - repeat: 1
@@ -25,21 +24,21 @@ model:
             hidden_layers: ${model.hidden_layers}
     - name: scale
       rate: ${model.scale_rate}
-    - repeat: 1
-      layers: ${model.tails}
 optim:
   name: muon
-  lr: 3.0e-3
-  muon_lr: 4.0e-2
+  lr: 1.0e-2
+  muon_lr: 2.0e-2
   weight_decay: auto
   effort: 8
   average: 0.1
   patience: 0.3
 cases:
+  - when: {max_rows: 10000}
+    optim: {muon_lr: 4.0e-2}
   - when: {discrete: true}
     optim: {effort: 20}
   - when: {images: true}
-    model: {width: 256, prior: logistic, whitening: [standardize], tails: []}
+    model: {width: 256, prior: logistic, whitening: [standardize], scale_rate: 5}
     data: {batch_size: 128}
     optim:
       name: adam

@@ -57,30 +57,34 @@ class Averaging(Callback):
 class KeepBest(Callback):
     """Holds the best validation's weights. Stops a run that diverges, or that runs out of patience.
 
-    `patience` is the share of the run's steps that may pass without a new best.
+    `patience` is the share of the run's steps that may pass without a new best while the training
+    rows score better than they did then. If they do not, the learning rate is still too high to
+    tell, and the run goes on.
     """
 
     def __init__(self, patience: float | None) -> None:
         self.patience = patience
         self.weights: dict[str, Tensor] = {}
         self.rank = [-math.inf, -math.inf]
-        self.step = 0
+        self.step, self.train = 0, -math.inf
         self.diverged: int | None = None
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         figures, step = pl_module.latest, trainer.global_step
+        train = figures.get("train_log_prob", -math.inf)
         # The mean leaves out rows that have no density, so having fewer of those comes first.
         rank = [-figures["outside"], figures["log_prob"]]
         if math.isnan(figures["log_prob"]):
             self.diverged, trainer.should_stop = step, True
         elif rank > self.rank:
             self.rank, self.step, self.weights = rank, step, copy_of(pl_module.flow)
-        elif self.patience and trainer.state.fn == "fit":
+            self.train = train
+        elif self.patience and trainer.state.fn == "fit" and train > self.train:
             waited = step - self.step > self.patience * trainer.estimated_stepping_batches
             trainer.should_stop |= waited
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in ("weights", "rank", "step", "diverged")}
+        return {name: getattr(self, name) for name in vars(self)}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)

@@ -60,6 +60,15 @@ class FlowModule(LightningModule):
     def on_train_start(self) -> None:
         self.flow.initialized.fill_(True)  # fitting the scaling now would undo the training
 
+    def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        # Each process's own, since early stopping reads their mean and must resume exactly.
+        mine = torch.tensor([loss.item() for loss in self.losses], dtype=self.flow.dtype)
+        shared = self.all_gather(mine) if self.trainer.world_size > 1 and len(mine) else mine[None]
+        checkpoint["losses"] = shared.cpu()  # type: ignore[union-attr]
+
+    def on_load_checkpoint(self, checkpoint: dict[str, Any]) -> None:
+        self.losses = list(checkpoint["losses"][self.global_rank % len(checkpoint["losses"])])
+
     def configure_optimizers(self) -> Any:
         optimizer = make_optimizer(self.flow, self.settings)
         if self.settings.schedule == "constant":
@@ -116,7 +125,8 @@ class FlowModule(LightningModule):
     def on_validation_epoch_end(self) -> None:
         self._report("val")
         if self.losses:
-            mean = self.trainer.strategy.reduce(-torch.stack(self.losses).double().mean())
+            mean = -torch.stack([loss.to(self.device) for loss in self.losses]).double().mean()
+            mean = self.trainer.strategy.reduce(mean)
             self.latest["train_log_prob"] = float(mean)
             self.log("train/log_prob", mean, batch_size=1)
             self.losses = []

@@ -91,7 +91,7 @@ def test_plugins(cli):
     listed = {
         (item["kind"], item["name"]): item for item in json.loads(cli("plugins", "--json")[1])
     }
-    assert listed["prior", "student-t"]["options"] == {"df": 5.0}
+    assert listed["prior", "student-t"]["options"] == {"df": 5.0, "learn": False}
     assert "not the continuous" in listed["model", "cnf"]["summary"]
     assert "gauss-legendre" in cli("plugins")[1]
 

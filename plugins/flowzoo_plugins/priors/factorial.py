@@ -1,7 +1,7 @@
-"""Priors whose coordinates are independent and alike."""
+"""Priors whose coordinates are independent."""
 
 import torch
-from torch import Tensor, distributions
+from torch import Tensor, distributions, nn
 from torch.distributions import Distribution, constraints
 
 from flowzoo import Positive, Prior
@@ -26,14 +26,16 @@ class Exponential(Prior):
 
 
 class StudentT(Prior):
-    """Student's t with `df` degrees of freedom."""
+    """Student's t with `df` degrees of freedom, which each coordinate may learn."""
 
-    def __init__(self, features: int, context: int = 0, df: Positive = 5.0) -> None:
+    def __init__(self, features: int, context: int = 0, df: Positive = 5.0, learn: bool = False) -> None:
         super().__init__(features, context)
         self.df = df
+        self.log_factor = nn.Parameter(torch.zeros(features)) if learn else None
 
     def forward(self, context: Tensor | None = None) -> Distribution:
-        df, zeros = self.zeros + self.df, self.zeros
+        zeros = self.zeros
+        df = self.df * (zeros if self.log_factor is None else self.log_factor).exp()
         return _independent(distributions.StudentT(df, zeros, zeros + 1, validate_args=False))
 
 
