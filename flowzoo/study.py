@@ -4,7 +4,6 @@ import hashlib
 import json
 import multiprocessing
 import re
-import shutil
 import warnings
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import ProcessPoolExecutor, as_completed
@@ -44,6 +43,8 @@ def run_study(
     folders = []
     for cell in cells:  # every config is checked before any work starts
         config = configure(study.source, None, {"wandb.group": Path(name).stem} | cell.overrides)
+        if (config.trainer.get("devices", 1), config.trainer.get("num_nodes", 1)) != (1, 1):
+            raise FlowzooError("A study's cell runs in one process. Use --workers to run several.")
         folders.append(out / "cells" / _folder_name(cell, config))
         configs[folders[-1]] = config
     missing = {f: config for f, config in configs.items() if not (f / runfolder.METRICS).exists()}
@@ -92,10 +93,9 @@ def _run_cells(configs: dict[Path, RunConfig], workers: int | None) -> Iterator[
 def _run_cell(folder: Path, config: RunConfig) -> None:
     from flowzoo.training.run import Run
 
-    shutil.rmtree(folder, ignore_errors=True)  # what an interrupted attempt left
     with warnings.catch_warnings():
         warnings.filterwarnings("ignore", "Training diverged")  # results.csv records it
-        Run(config, folder, progress=False, pictures=False).train()
+        Run(config, folder, resume=True, progress=False, pictures=False).train()
 
 
 def _result(cell: Cell, folder: Path, history: pd.DataFrame) -> dict[str, Any]:

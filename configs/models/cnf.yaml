@@ -22,7 +22,9 @@ model:
             width: ${model.width}
             blocks: ${model.blocks}
             dropout: ${model.dropout}
-    - soft-tails
+    # The other priors have heavy tails of their own.
+    - repeat: ${flowzoo.count:[${model.prior}], normal}
+      layers: [soft-tails]
 optim:
   name: muon
   lr: 1.0e-2

@@ -28,18 +28,20 @@ class Imputer:
     def __call__(self, rows: Tensor, context: Tensor | None, draws: int | None = None) -> Tensor:
         """The rows with the median (or the mode) in each gap; or (rows, draws, columns).
 
-        A row that is impossible under the model, or that lacks a given value, stays as it is.
+        A row stays as it is if it is impossible, lacks a given value, or has a total with several
+        of its parts empty.
         """
         rows = self.codec.cells.solve_copies(rows.double())
         encoded = self.flow.encode_context(context)
         given = rows.new_empty(len(rows), 0) if encoded is None else encoded.double()
         possible = ~self.codec.cells.sort(rows).outside.any(1) & given.isfinite().all(1)
+        possible &= ~self.codec.cells.unsolved(rows)
         (todo,) = (rows.isnan().any(1) & possible).nonzero(as_tuple=True)
         todo = todo[rows[todo].isnan().sum(1).argsort(stable=True)]  # more gaps need more steps
         particles = max(PARTICLES, 2 * (draws or 0))
         filled = rows[:, None].repeat(1, draws or 1, 1)
-        if len(todo) and self.proposal is None:
-            self.proposal = self._fit_proposal(given[possible])
+        if len(todo) and (self.proposal is None or context is not None):
+            self.proposal = self._fit_proposal(given[todo])
         size = max(1, CHUNK_VALUES // (particles * self.flow.features))
         for part in todo.split(size) if len(todo) else ():
             found = self._explore(rows[part], given[part], particles)

@@ -28,7 +28,7 @@ def training(metrics: dict[str, Any]) -> Verdict:
         return Verdict("Watch", f"Training diverged, and went back to step {kept:,}. {advice}")
     if kept == 0:
         return Verdict("Unsure", "Training brought no clear gain, so the model is as it started.")
-    if kept < 0.7 * last:
+    if kept < 0.9 * last:
         return Verdict("Good", f"Validation stopped improving at step {kept:,}, which was kept.")
     return Verdict("Good", f"Training ran {last:,} steps, and a longer run may gain a little.")
 

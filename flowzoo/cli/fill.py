@@ -114,7 +114,10 @@ def _impute(flow: "Flow", data: Path, settings: Any, draws: int | None, output: 
     write_table(frames(), output)
     say(f"Filled {counts[0] - counts[1]:,} empty cells.")
     if counts[1]:
-        say(f"{counts[1]:,} stay empty: a given value is lacking, or the row is impossible.")
+        say(
+            f"{counts[1]:,} stay empty: their rows are impossible, or lack a given value or "
+            "several parts of a total."
+        )
 
 
 def _inpaint(flow: "Flow", pixels: "Tensor", mask: str, n: int | None, output: Path) -> None:

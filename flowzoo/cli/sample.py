@@ -10,6 +10,7 @@ from flowzoo.cli.shared import Model, Seed, check_output, progress, seed_torch
 from flowzoo.errors import FlowzooError
 
 CHUNK_ROWS, CHUNK_CELLS = 1 << 16, 1 << 20
+MOST_PICTURED, MOST_PIXELS = 4096, 1 << 32
 
 
 def sample(
@@ -49,7 +50,10 @@ def sample(
 
         if output is None or output.suffix.lower() not in (".png", ".npy"):
             raise FlowzooError("Images need a file that ends in .png or .npy: add -o samples.png.")
-        write_images(flow.sample(64 if n is None else n, context, temperature).numpy(), output)
+        most = MOST_PICTURED if output.suffix.lower() == ".png" else MOST_PIXELS // flow.features
+        if not 1 <= (count := 64 if n is None else n) <= most:
+            raise FlowzooError(f"{output} can take 1 to {most:,} of these images, not {count:,}.")
+        write_images(flow.sample(count, context, temperature).numpy(), output)
         return
     count = 1000 if n is None else n
     if output is not None and output.suffix.lower() == ".png":

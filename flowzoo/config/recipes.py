@@ -71,7 +71,8 @@ def compose(
     recipe, overrides = _sections(recipe), dotted(overrides)
     named = [model, overrides.pop("model", None), overrides.pop("model.name", None)]
     model = next((str(name) for name in named if name is not None), None)
-    if model is not None and model != recipe["model"].get("name"):
+    own = recipe["model"].get("name", "layers" in recipe["model"] or model)
+    if model is not None and model != own:
         recipe |= {"model": {}, "optim": {}}  # they were chosen for another model
     if model is not None and (trained := _trained(model)):
         model, recipe["model"] = None, trained

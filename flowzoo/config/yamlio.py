@@ -14,6 +14,7 @@ MAX_BYTES = 1 << 20
 _FAULTS = (yaml.YAMLError, OmegaConfBaseException, RecursionError)
 
 OmegaConf.register_resolver("flowzoo.differ", lambda a, b: list(a) != list(b), replace=True)
+OmegaConf.register_resolver("flowzoo.count", lambda a, b: list(a).count(b), replace=True)
 OmegaConf.register_resolver("flowzoo.divide", lambda a, b: a / b, replace=True)
 
 

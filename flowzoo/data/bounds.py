@@ -69,6 +69,7 @@ def find_bounds(
     for end in (1.0, 90.0, 100.0, 180.0, 360.0):
         # Reaching so close to a round number, with many rows near it, is hardly luck.
         near = 0.98 * end <= most <= end and (sample > 0.9 * end).sum() >= 8
+        near = near and _is_edge(end - sample)
         if high is None and near and (least >= 0 or -end <= least <= -0.98 * end):
             low, high = low if least >= 0 else -end, end
     margin = (most - least) / len(values)

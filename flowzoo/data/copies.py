@@ -1,5 +1,7 @@
 """Finding the columns that others determine, whose density would be infinite."""
 
+import math
+
 import numpy as np
 import torch
 
@@ -7,14 +9,15 @@ from flowzoo.flow.codecs import Column
 from flowzoo.flow.codecs.cells import Cells
 
 EXACT = 1e-6
-BLUR = 1e-3
+TOLERANCE, BLUR = 1e-4, 0.02  # of the column's spread
 
 
 def mark_copies(columns: list[Column], sample: np.ndarray, values: dict[str, np.ndarray]) -> None:
     """Make a copy of each column that is a linear function of others in every row.
 
     `sample` holds some rows of `columns`, and `values` each whole column. Where a relation cannot
-    be a copy (it involves a given column, or their empty cells differ), the column is blurred.
+    be a copy (it involves a given column, their empty cells differ, or samples could break a
+    bound), the column is blurred.
     """
     order = sorted(range(len(columns)), key=lambda i: not columns[i].given)
     free = [i for i in order if not columns[i].labelled and columns[i].kind != "constant"]
@@ -42,26 +45,45 @@ def mark_copies(columns: list[Column], sample: np.ndarray, values: dict[str, np.
         free.remove(target)
         terms = {i: -weight / relation[target] for i, weight in relation.items() if i != target}
         offset = mean[target] - sum(weight * mean[i] for i, weight in terms.items())
-        spread = size[target] / np.sqrt(len(rows))
+        distance = np.abs(rows[:, target] - np.nanmedian(rows[:, target]))
+        spread = float(np.median(distance[distance > 0]))
         offset = 0.0 if abs(offset) < 1e-9 * (spread + abs(mean[target])) else offset
+        column, sources = columns[target], [(columns[i], weight) for i, weight in terms.items()]
+        whole = all(abs(v - round(v)) < 1e-9 for v in (offset, *terms.values()))
+        whole = whole and all(columns[i].whole for i in relation)
         copy = Column(
-            columns[target].name,
+            column.name,
             "copy",
-            missing=columns[target].missing,
-            step=float(
-                columns[target].whole
-                and all(abs(v - round(v)) < 1e-9 for v in (offset, *terms.values()))
-                and all(columns[i].whole for i in terms)
-            ),
-            terms={columns[i].name: float(f"{w:.12g}") for i, w in terms.items()},
-            offset=float(f"{offset:.12g}"),
+            missing=column.missing,
+            step=float(whole),
+            terms={source.name: float(f"{weight:.14g}") for source, weight in sources},
+            offset=float(f"{offset:.14g}"),
+            tolerance=float(f"{min(TOLERANCE * spread, 0.25 if whole else math.inf):.2g}"),
         )
-        # Subtracting discrete columns could give a sample that none of the column's values is.
-        safe = len(terms) == 1 or min(terms.values()) > 0 or not columns[target].counted
+        safe = len(terms) == 1 or _stays_within(column, sources, offset, rows[:, target])
         if safe and not any(columns[i].given for i in relation) and _holds(copy, values):
             columns[target] = copy
-        elif not columns[target].counted:
-            columns[target].step = max(columns[target].step, float(f"{BLUR * spread:.2g}"))
+        elif not column.counted:
+            column.step = max(column.step, float(f"{BLUR * spread:.2g}"))
+
+
+def _range(column: Column) -> tuple[float, float]:
+    if column.levels:
+        return min(column.levels), max(column.levels)
+    low = -math.inf if column.low is None else column.low
+    high = math.inf if column.high is None else column.high
+    return min([low, *column.atoms]), max([high, *column.atoms])
+
+
+def _stays_within(
+    column: Column, sources: list[tuple[Column, float]], offset: float, seen: np.ndarray
+) -> bool:
+    """Whether samples of the sources would keep their sum inside the column's bounds."""
+    ends = [sorted(weight * end for end in _range(source)) for source, weight in sources]
+    least, most = (offset + sum(side) for side in zip(*ends, strict=True))
+    (low, high), margin = _range(column), 3 * np.nanstd(seen)
+    above = least >= low - 1e-9 or np.nanmin(seen) - margin > low
+    return bool(above and (most <= high + 1e-9 or np.nanmax(seen) + margin < high))
 
 
 def _target(relation: dict[int, float], columns: list[Column], last: int) -> int:

@@ -8,6 +8,7 @@ import numpy as np
 import pandas as pd
 
 from flowzoo.data.bounds import find_atoms, find_bounds, find_step
+from flowzoo.data.cells import is_number
 from flowzoo.data.tables import holds_numbers, numbers
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.flow.codecs import Column
@@ -17,12 +18,16 @@ SAMPLE = 200_000
 MOST_LEVELS = 1000
 FEW_VALUES = 12
 
-_MONTH = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
+_MONTH = (
+    "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
+    "|nov(ember)?|dec(ember)?"
+)
 _DATE = re.compile(
-    rf"\d{{1,4}}[-/.]\d{{1,2}}[-/.]\d{{1,4}}|\d{{4}}-\d\d$|\d\d?:\d\d"
-    rf"|.*\b({_MONTH})[a-z]*\b.*\d\d|\d\d?[- ]({_MONTH})",
+    r"\d{1,4}[-/.]\d{1,2}[-/.]\d{1,4}|\d{4}-\d\d$|([01]?\d|2[0-4]):[0-5]\d"
+    rf"|.*\b({_MONTH})\b.*\d\d|\d\d?[- ]({_MONTH})\b",
     re.IGNORECASE,
 )
+_QUANTITY_NAME = re.compile(r"(?i)year|age|day|week|month|hour|minute|second|time|length|depth")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|serial)$|^id[\W_]|^unnamed: |^$)|[a-z]I[dD]$")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|day)($|[\W_])")
 
@@ -73,8 +78,18 @@ def _labels(name: str, cells: pd.Series, missing: bool, wanted: str | None) -> C
     counts = counts[counts > 0]
     seen = list(counts.index)
     if wanted is None and len(seen) > 1:
-        if np.mean([_DATE.match(str(level)) is not None for level in seen[:200]]) > 0.9:
+        texts = [str(level) for level in seen[:200]]
+        # A few labels such as 10-10-10 are dates only if they have a year.
+        dated = len(seen) > FEW_VALUES or all(re.search(r"(19|20)\d\d", text) for text in texts)
+        if dated and np.mean([_DATE.match(text) is not None for text in texts]) > 0.9:
             return "dates"
+        words = [text for text in texts if not is_number(text)]
+        if cells.dtype != "category" and 0 < len(words) <= 3 and len(texts) > FEW_VALUES:
+            row = int(np.flatnonzero(cells.astype(str) == words[0])[0]) + 1
+            raise FlowzooError(
+                f"Column '{name}' holds numbers, but row {row} has {words[0][:40]!r}. Correct such "
+                f"cells or leave them empty. If they are labels, set data.kinds.{name}=category."
+            )
         if len(seen) > min(MOST_LEVELS, counts.sum() / 2) or (counts == 1).sum() > max(
             10, counts.sum() / 5
         ):
@@ -115,7 +130,7 @@ def _numbers(column: Column, values: np.ndarray, wanted: Any, infer: bool) -> Co
         dense = whole and high - low < 4 * len(distinct) and len(distinct) > 2
         if len(distinct) <= min(FEW_VALUES, len(sample) / 5) and not dense:
             levels = np.sort(pd.unique(values))
-            if len(levels) <= FEW_VALUES and (not whole or counts.min() > 2 or len(levels) == 2):
+            if len(levels) <= FEW_VALUES and (counts.min() > 2 or (whole and len(levels) == 2)):
                 return _category(column, _decimals(levels), None)
     if wanted == "integer" or (whole and wanted is None):
         column.kind = "integer"
@@ -161,10 +176,9 @@ def _why_not_a_quantity(
         0.9 * count if "index" in name.lower() else min(0.9 * count, 50)
     ):
         return "an identifier"
-    if whole and len(distinct) == count >= 20:
-        steps = np.diff(values[:1000])
-        if distinct[-1] - distinct[0] < 1.5 * len(values) or (steps == steps[0]).all():
-            return "an identifier"
+    running = len(distinct) == count >= 20 and distinct[-1] - distinct[0] < 1.5 * len(values)
+    if whole and running and not _QUANTITY_NAME.search(name):
+        return "an identifier"
     return None
 
 

@@ -13,6 +13,7 @@ from flowzoo.data.encoding import faults, labelled_names, to_rows
 from flowzoo.data.sources import are_images, get_frame, get_pixels, named_dataset, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec
+from flowzoo.flow.codecs.frames import places_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -118,16 +119,16 @@ def _table(
     left_out: dict[str, str] = {}
     held_out_count(len(frame), settings.val_fraction)
     if codec is None:
-        others = None if val is None else get_frame(val, settings)
+        texts = [str(name) for name, cells in frame.items() if cells.dtype.kind == "O"]
+        others = None if val is None else get_frame(val, settings, texts)
         codec, left_out = infer_codec(frame, others, settings, settings.infer and is_users, source)
     elif settings.given and {*settings.given} != {column.name for column in codec.given}:
         raise FlowzooError(
             "A trained model keeps the given columns that it has. Leave --given out."
         )
-    if settings.weight and settings.weight not in frame and not left_out:
-        raise FlowzooError(f"{source}: there is no column '{settings.weight}' for the weights.")
-    codec.weight = codec.weight if left_out else settings.weight or codec.weight
-    modelled = frame.loc[:, [name not in left_out for name in frame.columns]]
+    if settings.weight:
+        codec.weight = frame.columns[places_in(frame, [settings.weight], source)[0]]
+    modelled = frame.iloc[:, places_in(frame, [column.name for column in codec.table], source)]
     order = _shuffle(modelled, seed)
     del modelled
     return codec, to_rows(frame, codec, source, order=order), left_out

@@ -42,6 +42,8 @@ def infer_codec(
     for name in (name for name in names if name != weight):
         cells, wanted = frame[name], kinds.get(name)
         found = infer_column(name, cells, wanted, infer, source)
+        if name in given and found == "an identifier":  # a variable that was swept in steps
+            found = infer_column(name, cells, wanted := "continuous", infer, source)
         if val is not None and isinstance(found, Column):
             more = val.iloc[:, places_in(val, [name], VALIDATION)[0]]
             checked_values(cells, found, source)  # so that an error names the right file and row

@@ -15,6 +15,8 @@ from torch import Tensor
 from flowzoo.data.runfolder import HISTORY, write_text
 from flowzoo.flow.flow import Flow
 
+LEAST_PATIENCE = 100  # steps
+
 
 def copy_of(flow: Flow) -> dict[str, Tensor]:
     return {name: value.clone() for name, value in flow.state_dict().items()}
@@ -80,11 +82,14 @@ class KeepBest(Callback):
             self.rank, self.step, self.weights = rank, step, copy_of(pl_module.flow)
             self.train = train
         elif self.patience and trainer.state.fn == "fit" and train > self.train:
-            waited = step - self.step > self.patience * trainer.estimated_stepping_batches
+            waited = step - self.step > max(
+                self.patience * trainer.estimated_stepping_batches, LEAST_PATIENCE
+            )
             trainer.should_stop |= waited
 
     def state_dict(self) -> dict[str, Any]:
-        return {name: getattr(self, name) for name in vars(self)}
+        kept = ("weights", "rank", "step", "train", "diverged")
+        return {name: getattr(self, name) for name in kept}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
         vars(self).update(state_dict)

@@ -70,7 +70,8 @@ class FlowModule(LightningModule):
         self.losses = list(checkpoint["losses"][self.global_rank % len(checkpoint["losses"])])
 
     def configure_optimizers(self) -> Any:
-        optimizer = make_optimizer(self.flow, self.settings)
+        # Under mixed precision, Lightning refuses to clip the gradients of a fused optimizer.
+        optimizer = make_optimizer(self.flow, self.settings, not self.trainer.gradient_clip_val)
         if self.settings.schedule == "constant":
             return optimizer
         steps = self.trainer.estimated_stepping_batches

@@ -93,7 +93,7 @@ class Muon(Optimizer):
             torch._foreach_add_(weights, update.reshape(-1, *shape).unbind(), alpha=-rate)
 
 
-def make_optimizer(flow: nn.Module, settings: OptimSettings) -> Optimizer:
+def make_optimizer(flow: nn.Module, settings: OptimSettings, fused: bool = True) -> Optimizer:
     """Under Adam and Muon, weight decay applies to the matrices of conditioners alone."""
     weights = [weight for weight in flow.parameters() if weight.requires_grad]
     if not weights:
@@ -108,7 +108,7 @@ def make_optimizer(flow: nn.Module, settings: OptimSettings) -> Optimizer:
     if settings.name == "muon":
         return Muon(matrices, others, settings)
     groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}, {"params": matrices}]
-    return AdamW(groups, settings.lr, weight_decay=settings.weight_decay, fused=True)
+    return AdamW(groups, settings.lr, weight_decay=settings.weight_decay, fused=fused)
 
 
 def one_cycle(optimizer: Optimizer, steps: float, warmup: float) -> LambdaLR:

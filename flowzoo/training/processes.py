@@ -16,7 +16,8 @@ def launched_layout() -> dict[str, int]:
     if TorchElasticEnvironment.detect():
         total, each = int(os.environ["WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
         return {"devices": each, "num_nodes": total // each}
-    if SLURMEnvironment.detect():
+    # A batch script has the job's variables too, but only srun starts the tasks and sets a step.
+    if SLURMEnvironment.detect() and "SLURM_STEP_ID" in os.environ:
         total, nodes = int(os.environ["SLURM_NTASKS"]), int(os.environ.get("SLURM_NNODES", 1))
         return {"devices": total // nodes, "num_nodes": nodes}
     return {}

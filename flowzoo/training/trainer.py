@@ -83,7 +83,7 @@ def make_trainer(section: dict[str, Any], callbacks: list[Callback]) -> Trainer:
             settings["strategy"] = DDPStrategy(broadcast_buffers=False)
             trainer = Trainer(**settings, callbacks=callbacks, plugins=[AtomicCheckpointIO()])
         return trainer
-    except (MisconfigurationException, TypeError, ValueError) as error:
+    except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
         raise FlowzooError(f"Lightning refuses the trainer settings: {error}") from error
 
 

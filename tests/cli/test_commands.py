@@ -64,7 +64,7 @@ def test_score_passes_other_columns_through(cli, run):
     status, out, err = cli("score", run, "new.csv")
     assert (status, out.splitlines()[2]) == (0, "008,,5,")
     assert out.startswith("id,$b^{,a,log_prob\n007,-3.0,5,")
-    assert "empty cell" in err
+    assert "is empty" in err
 
 
 def test_sample(cli, run):

@@ -37,7 +37,7 @@ def test_the_common_knobs(model):
 
 def test_a_renamed_component_drops_its_options():
     words = ["model.prior=student-t", "model.prior.df=3"]
-    assert config(*words).architecture["prior"] == {"name": "student-t", "df": 3}
+    assert config(*words).architecture["prior"] == {"name": "student-t", "df": 3, "learn": False}
     assert config(*words, "model.prior.name=normal").architecture["prior"] == {"name": "normal"}
 
 
@@ -72,7 +72,7 @@ def test_escaped_text_resolves_to_itself(text):
         ("model.prior=gauss", "Unknown prior 'gauss'"),
         ("model.prior.df=3", "'normal' prior option 'df'"),
         ("model.quadrature=rectangel", "Did you mean 'rectangle'"),
-        ("model.layers.9.name=scale", "list of 3"),
+        ("model.layers.9.name=scale", "list of 4"),
         ("model.width=${nothing}", "Cannot resolve"),
         ("model.width=[1", "Cannot read"),
         ("optim.lr=-1", "at least"),
@@ -107,6 +107,11 @@ def test_a_knob_that_would_change_nothing_is_refused(tmp_path):
 def test_another_model_drops_what_the_recipe_chose_for_its_own():
     found = config(source="example", model="cnf-paper")
     assert (found.model["width"], found.optim.name) == (100, "sgd")
+
+
+def test_a_recipe_without_a_model_keeps_its_settings(tmp_path):
+    (tmp_path / "own.yaml").write_text("data: {dataset: moons}\noptim: {lr: 0.5}\n")
+    assert config(source=tmp_path / "own.yaml", model="cnf").optim.lr == 0.5
 
 
 def test_paths_in_a_recipe_start_beside_it(tmp_path):

@@ -86,7 +86,9 @@ def test_rows_that_are_not_finite_spoil_no_gradient(model):
 
 @pytest.mark.parametrize("model", ["nice", "cnf", "unf", "cnf-paper", "unf-paper"])
 def test_rsample_has_the_gradient_of_finite_differences(model):
-    flow = randomize(flowzoo.build(model, 2, width=8)).double()
+    # Not nice's own prior, whose rejection sampler has no finite differences.
+    knobs = {"prior": "logistic"} if model == "nice" else {}
+    flow = randomize(flowzoo.build(model, 2, width=8, **knobs)).double()
 
     def statistic():
         torch.manual_seed(1)

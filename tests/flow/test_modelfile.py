@@ -28,7 +28,7 @@ def edited(saved, path, edit):
 
 
 def conditioner(description):
-    return description["architecture"]["layers"][-1]["conditioner"]
+    return description["architecture"]["layers"][2]["conditioner"]
 
 
 @pytest.mark.parametrize(

@@ -253,6 +253,60 @@ def test_a_sum_is_derived_from_its_parts_and_a_partial_copy_is_blurred():
     assert (some.kind, some.step > 0) == ("positive", True)
 
 
+def test_columns_that_only_look_special():
+    rng = np.random.default_rng(1)
+    frame = pd.DataFrame(
+        {
+            "height": rng.normal(165, 4.5, 400).clip(max=179),
+            "sparse": np.where(np.arange(400) < 10, rng.lognormal(size=400), 0),
+            "ratio": rng.choice(["50:50", "70:30"], 400),
+            "feed": rng.choice(["10-10-10", "20-5-10"], 400),
+            "site": rng.choice([f"Marsh {i:02}" for i in range(20)], 400),
+            "wavelength": 400 + 2 * np.arange(400),
+            "dose": rng.choice([0.1, 0.2, 0.7], 400).astype("float32"),
+        }
+    )
+    flow = linear_flow(frame)
+    kinds = ["positive", "positive", "category", "category", "category", "integer", "category"]
+    assert [column.kind for column in flow.codec.columns] == kinds
+    assert flow.log_prob(frame.assign(height=181.0, sparse=0.123)).isfinite().all()
+
+
+def test_a_column_that_is_mostly_a_word_for_no_value_is_an_error():
+    cells = ["ND" if i % 7 else f"{i}.5" for i in range(200)]
+    with pytest.raises(FlowzooError, match="row 2 has 'ND'"):
+        loaded(pd.DataFrame({"lead": cells}))
+
+
+def test_shares_of_a_whole_stay_positive_and_a_large_offset_hides_no_break():
+    rng = np.random.default_rng(0)
+    frame = pd.DataFrame(100 * rng.dirichlet([3, 2, 0.7], 500), columns=["sand", "silt", "clay"])
+    frame = frame.assign(start=1.7e9 + 1e4 * rng.normal(size=500), end=lambda t: t.start + 60)
+    flow = linear_flow(frame)
+    assert (flow.sample_frame(5000).clay > 0).all()
+    assert flow.log_prob(frame).isfinite().all()
+    assert flow.log_prob(frame.assign(end=frame.end + 30)).isinf().all()
+
+
+@pytest.mark.parametrize("width", [20, 70])
+def test_a_row_with_many_gaps_scores_the_same_in_any_batch(width):
+    rng = np.random.default_rng(0)
+    rows = rng.normal(size=(600, width)) + rng.normal(size=(600, 1))
+    rows[rng.random(rows.shape) < rng.random((600, 1))] = np.nan
+    flow = linear_flow(rows)
+    alone = torch.stack([flow.log_prob(row) for row in rows[:40]])
+    torch.testing.assert_close(flow.log_prob(rows)[:40], alone)
+
+
+def test_a_trained_model_finds_its_own_validation_rows_again(frame):
+    twice = frame[["normal", "skewed"]].iloc[[0, *range(300)]].assign(id=range(301), W=1.0)
+    settings = DataSettings(weight="w")
+    first = load_data(settings, 0, twice)
+    assert torch.equal(
+        load_data(settings, 0, twice, codec=first.codec).val.number, first.val.number
+    )
+
+
 def test_repeated_rows_stay_on_one_side_of_the_split():
     rows = np.random.default_rng(0).normal(size=(500, 2)).repeat(2, 0)
     data = loaded(rows)

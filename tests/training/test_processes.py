@@ -131,7 +131,12 @@ def test_tasks_with_the_variables_that_srun_sets(tmp_path, words):
         "SLURM_NODEID": "0",
         "SLURM_JOB_NAME": "fit",
     }
-    job |= {"SLURM_JOB_ID": "1", "SLURM_NODELIST": "127.0.0.1", "MASTER_PORT": free_port()}
+    job |= {
+        "SLURM_JOB_ID": "1",
+        "SLURM_STEP_ID": "0",
+        "SLURM_NODELIST": "127.0.0.1",
+        "MASTER_PORT": free_port(),
+    }
     command = [*FIT, *words, "trainer.accelerator=cpu"]
     tasks = [start(command, tmp_path, **job, SLURM_PROCID=n, SLURM_LOCALID=n) for n in "01"]
     check_one_run(tmp_path, finish(*tasks))

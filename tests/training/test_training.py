@@ -118,7 +118,9 @@ def test_in_a_users_own_trainer(images, precision, tmp_path):
         data = 1000 + 50 * np.random.default_rng(0).normal(size=(300, 2))
         flow, kind = flowzoo.build("cnf", 2, width=8), flowzoo.TableDataModule
     module, datamodule = flowzoo.FlowModule(flow), kind(data, test=data[:21], batch_size=64)
-    trainer = Trainer(max_epochs=2, precision=precision, default_root_dir=tmp_path)
+    trainer = Trainer(
+        max_epochs=2, precision=precision, gradient_clip_val=100, default_root_dir=tmp_path
+    )
     trainer.fit(module, datamodule)
     assert trainer.validate(module, datamodule)[0]["val/log_prob"] > (-70 if images else -12)
     expected = flow.eval().log_prob(data[:21]).detach()

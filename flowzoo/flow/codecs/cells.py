@@ -10,8 +10,6 @@ from flowzoo.flow.codecs.columns import Column
 from flowzoo.flow.codecs.levels import level_index
 from flowzoo.flow.precision import KeepsPrecision
 
-COPY_TOLERANCE = 1e-6
-
 
 class Sorted(NamedTuple):
     """Each is (rows, columns), but `states` has only the columns with atoms or empty cells."""
@@ -85,7 +83,9 @@ class Cells(KeepsPrecision):
         valid &= ~self.whole | (values == values.round())
         if self.copies:
             expected, size = self._copies(rows.detach().double())
-            valid[:, self.copies] = (rows[:, self.copies] - expected).abs() <= COPY_TOLERANCE * size
+            slack = size.new_tensor([self.columns[i].tolerance for i in self.copies])
+            slack = slack + 4 * torch.finfo(rows.dtype).eps * size
+            valid[:, self.copies] = (rows[:, self.copies] - expected).abs() <= slack
             special[:, self.copies] = empty[:, self.copies] & expected.isnan()
             valid[:, self.copies] |= expected.isnan()
         outside = ~(valid | special | empty)
@@ -120,6 +120,10 @@ class Cells(KeepsPrecision):
         whole = expected.new_tensor([self.columns[i].whole for i in self.copies]) > 0
         rows[:, self.copies] = torch.where(whole, expected.round(), expected)
         return rows
+
+    def unsolved(self, rows: Tensor) -> Tensor:
+        """Which rows have a copy whose sources are not all there."""
+        return (self._copies(rows)[0].isnan() & ~rows[:, self.copies].isnan()).any(1)
 
     def solve_copies(self, rows: Tensor) -> Tensor:
         """The rows with an empty source filled in wherever a copy and its other sources fix it."""

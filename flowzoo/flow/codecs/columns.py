@@ -18,7 +18,7 @@ class Column:
         step: the rounding, which training smooths over. A copy with step 1 is a whole number.
         levels: of a category or a constant.
         span: the first and last value of an integer column that has few enough to count each.
-        terms, offset: a copy is offset + Σ weight · column, over these names and weights.
+        terms, offset, tolerance: a copy is offset + Σ weight · column, to within the tolerance.
     """
 
     name: str
@@ -33,6 +33,7 @@ class Column:
     span: list[float] = field(default_factory=list)
     terms: dict[str, float] = field(default_factory=dict)
     offset: float = 0.0
+    tolerance: float = 0.0
 
     @property
     def labelled(self) -> bool:

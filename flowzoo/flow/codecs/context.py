@@ -25,6 +25,7 @@ class ContextCoder(nn.Module):
         self.scaler.initialize(context, "standard")
 
     def forward(self, context: Tensor) -> Tensor:
+        context = context if context.is_floating_point() else context.double()
         scaled = self.scaler(context)
         if self.plain:
             return scaled

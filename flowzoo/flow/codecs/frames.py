@@ -73,9 +73,15 @@ def column_values(cells: "pd.Series", column: Column) -> np.ndarray:
         if cells.dtype.kind in "cmM":
             raise TypeError(f"it holds {cells.dtype}")
         dtype = np.float32 if cells.dtype == np.float32 else np.float64
-        return cells.to_numpy(dtype, na_value=np.nan)
+        values = cells.to_numpy(dtype, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise FlowzooError(f"Column '{column.name}' must hold numbers: {error}.") from error
+    exact = [v for v in (*column.levels, *column.atoms, column.low, column.high) if v is not None]
+    if dtype is np.float32 and exact:  # or float32's 0.1 would miss the level 0.1 once widened
+        narrow, values = values, values.astype(np.float64)
+        for value in exact:
+            values[narrow == np.float32(value)] = value
+    return values
 
 
 def to_array(frame: "pd.DataFrame", columns: list[Column]) -> np.ndarray:

@@ -28,7 +28,9 @@ class Exponential(Prior):
 class StudentT(Prior):
     """Student's t with `df` degrees of freedom, which each coordinate may learn."""
 
-    def __init__(self, features: int, context: int = 0, df: Positive = 5.0, learn: bool = False) -> None:
+    def __init__(
+        self, features: int, context: int = 0, df: Positive = 5.0, learn: bool = False
+    ) -> None:
         super().__init__(features, context)
         self.df = df
         self.log_factor = nn.Parameter(torch.zeros(features)) if learn else None
