@@ -62,14 +62,17 @@ def wait_for(run, text):
 
 
 def trial(folder, kills, processes, epochs, seed=0):
-    """Kills a run until it ends, starting others until there were `kills`. Yields each kill."""
+    """Kills a run until it ends, starting others until there were `kills`.
+
+    Yields each kill's signal, and the step resumed from (None if that run was killed first).
+    """
     chance, whole = random.Random(seed), f"whole-{processes}"
     run = launch(folder, whole, processes, epochs)
     printed = run.communicate()[1]
     assert run.returncode == 0, printed
     training = pd.read_csv(folder / whole / "history.csv").seconds
     window = 2 * (training.iloc[-1] - training.iloc[0]) / kills
-    done, attempt = 0, 0
+    done, attempt, last = 0, 0, None
     while done < kills:
         out = f"killed-{processes}-{(attempt := attempt + 1)}"
         while not (folder / out / "metrics.json").exists():
@@ -84,14 +87,14 @@ def trial(folder, kills, processes, epochs, seed=0):
                 # Ctrl-C reaches every process. The others reach the first alone.
                 (os.killpg if number == signal.SIGINT else os.kill)(run.pid, number)
             printed += run.communicate(timeout=120)[1]  # returns once every rank has ended
-            if done < kills and not (folder / out / "metrics.json").exists():
-                expected = -number if number == signal.SIGKILL else 128 + number
-                assert run.returncode == expected, (number, run.returncode, printed)
+            if last:
                 resumed = re.search(r"Resuming from step (\d+)", printed)
-                yield number.name, int(resumed[1]) if resumed else 0
+                yield last.name, int(resumed[1]) if resumed else None
+            last = None if (folder / out / "metrics.json").exists() else number
+            if last:
+                expected = -number if number == signal.SIGKILL else 128 + number
+                assert (done < kills, run.returncode) == (True, expected), printed
                 done += 1
-            else:
-                assert (folder / out / "metrics.json").exists(), printed
         ours, theirs = (folder / name / "model.safetensors" for name in (out, whole))
         assert ours.read_bytes() == theirs.read_bytes(), f"{out} has other weights"
         curves = (pd.read_csv(folder / name / "history.csv").val_log_prob for name in (out, whole))
@@ -108,6 +111,6 @@ if __name__ == "__main__":
                 f"{processes} processes: the same weights, bit for bit, after {len(events)} kills"
             )
             print(
-                "  " + ", ".join(f"{name} in a run from step {step}" for name, step in events),
+                "  " + ", ".join(f"{name} to step {step}" for name, step in events),
                 flush=True,
             )

@@ -169,4 +169,5 @@ def test_killed_runs_resume_to_the_same_weights(tmp_path, monkeypatch, processes
         monkeypatch.setenv(name, value)
     benchmark.prepare(tmp_path)
     events = list(benchmark.trial(tmp_path, kills, processes, epochs=10))
-    assert any(step > 0 for _, step in events)
+    assert len(events) == kills
+    assert any(step for _, step in events)

@@ -38,7 +38,9 @@ class StudentT(Prior):
     def forward(self, context: Tensor | None = None) -> Distribution:
         zeros = self.zeros
         df = self.df * (zeros if self.log_factor is None else self.log_factor).exp()
-        return _independent(distributions.StudentT(df, zeros, zeros + 1, validate_args=False))
+        # torch checks df whatever it is told, so a diverged run's NaN goes into the location.
+        usable = df.nan_to_num(1).clamp(min=1e-3)
+        return _independent(distributions.StudentT(usable, 0 * df, zeros + 1, validate_args=False))
 
 
 class Logistic(Prior):
