@@ -9,10 +9,12 @@ MOST_ATOMS = 8
 
 def find_atoms(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     """Which of the sorted distinct values far more rows share than share those next to them."""
-    padded = np.pad(counts, 2)
-    neighbours = np.max([padded[i : i + len(counts)] for i in (0, 1, 3, 4)], 0)
+    padded = np.pad(counts, 5)
+    # The second largest of ten neighbours, since the largest may be shared too.
+    around = np.sort([padded[i : i + len(counts)] for i in range(11) if i != 5], 0)[-2] + 1
     ends = np.isin(np.arange(len(counts)), (0, len(counts) - 1))
-    shared = (counts >= 2.5 * (neighbours + 1)) & (ends | (counts >= counts.sum() / 200))
+    inner = (counts >= 5 * around) & (counts >= counts.sum() / 200)
+    shared = inner | (ends & (counts >= 3 * around))
     if shared.sum() > MOST_ATOMS:  # so many are a coarser rounding of some of the rows
         shared &= ends | (counts >= 4 * np.median(counts[shared]))
         shared &= counts > np.sort(counts * shared)[-MOST_ATOMS - 1]
@@ -33,6 +35,10 @@ def find_step(distinct: np.ndarray, counts: np.ndarray) -> float:
     return float(f"{step:.4g}") if math.isfinite(step) else 0.0
 
 
+def _skew(values: np.ndarray) -> float:
+    return float(np.mean(((values - values.mean()) / (values.std() or 1)) ** 3))
+
+
 def _is_edge(distance: np.ndarray) -> bool:
     """Whether values at these distances from a round number would stay on their side of it.
 
@@ -44,9 +50,8 @@ def _is_edge(distance: np.ndarray) -> bool:
     if distance[0] < 0 or not 0 < spread < math.inf:
         return False
     would_cross = math.erfc(mean / spread / math.sqrt(2)) / 2
-    skew = np.mean(((distance - mean) / spread) ** 3)
     tail = distance[min(9, count - 1)] - distance[0]
-    shows = count * would_cross >= 4 or skew > 3 * math.sqrt(6 / count)
+    shows = count * would_cross >= 4 or _skew(distance) > 3 * math.sqrt(6 / count)
     return bool(shows or would_cross < 1e-5 or distance[0] > 3 * tail)
 
 
@@ -64,7 +69,14 @@ def find_bounds(
     high = min((atom for atom in atoms if most < atom <= most + reach), default=None)
     if low is None and least >= 0 and (whole or 0 in atoms or _is_edge(sample)):
         low = 0.0
-    if high is None and least >= 0 and 0.5 < most <= 1 and _is_edge(1 - sample):
+    # A long right tail that happens to end below one is no share.
+    if (
+        high is None
+        and least >= 0
+        and 0.5 < most <= 1
+        and _skew(sample) < 1
+        and _is_edge(1 - sample)
+    ):
         high = 1.0
     for end in (1.0, 90.0, 100.0, 180.0, 360.0):
         # Reaching so close to a round number, with many rows near it, is hardly luck.
