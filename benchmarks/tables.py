@@ -20,8 +20,9 @@ from timing import machine
 
 import flowzoo
 
-PEER_STEPS, PEER_BATCH = 8000, 256
-SIZES = {"transforms": 3, "hidden_features": [128, 128]}
+PEER_STEPS, PEER_EPOCHS, PEER_BATCH = 8000, 100, 256
+# ELU, since with its default ReLU zuko's MAF is a nat worse on the widest table.
+SIZES = {"transforms": 3, "hidden_features": [128, 128], "activation": torch.nn.ELU}
 PEERS = {
     "NSF": lambda d: zuko.flows.NSF(d, **SIZES),
     "MAF": lambda d: zuko.flows.MAF(d, **SIZES),
@@ -38,7 +39,7 @@ def peer(name, folder, steps):
     train, val, test = (torch.tensor(((f - mean) / std).to_numpy("float32")) for f in frames)
     torch.manual_seed(0)
     flow, each = PEERS[name](train.shape[1]), len(train) // PEER_BATCH
-    epochs = min(math.ceil(steps / each), 60)
+    epochs = min(math.ceil(steps / each), PEER_EPOCHS)
     optimizer = torch.optim.Adam(flow.parameters(), fused=True)
     schedule = torch.optim.lr_scheduler.OneCycleLR(optimizer, 3e-3, epochs * each)
 

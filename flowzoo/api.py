@@ -52,6 +52,12 @@ def fit(
     """
     from flowzoo.training.run import Run
 
+    if not (model is None or _is_path(model)):
+        raise FlowzooError(
+            "model is a name or a path. To fine-tune a flow, save it and give its path."
+        )
+    if not isinstance(overrides or {}, Mapping) or not isinstance(weight, str | None):
+        raise FlowzooError("overrides is a mapping of keys to values, and weight a column's name.")
     changes = {"seed": seed, "data.weight": weight}
     for key, names in {"data.given": given, "data.drop": drop}.items():
         changes[key] = [names] if isinstance(names, str) else [*map(str, names)] or None  # type: ignore[assignment]

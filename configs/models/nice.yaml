@@ -3,6 +3,7 @@ model:
   depth: 8
   width: 128
   hidden_layers: 2
+  activation: silu
   prior: {name: student-t, df: 10, learn: true}   # additive couplings cannot change the tails
   conditioner: mlp     # or conv, for images
   mask: odd-even       # or checkerboard, for images
@@ -22,6 +23,7 @@ model:
             name: ${model.conditioner}
             width: ${model.width}
             hidden_layers: ${model.hidden_layers}
+            activation: ${model.activation}
     - name: scale
       rate: ${model.scale_rate}
 optim:
@@ -38,7 +40,7 @@ cases:
   - when: {discrete: true}
     optim: {effort: 20}
   - when: {images: true}
-    model: {width: 256, prior: logistic, whitening: [standardize], scale_rate: 5}
+    model: {width: 256, activation: relu, prior: logistic, whitening: [standardize], scale_rate: 5}
     data: {batch_size: 128}
     optim:
       name: adam

@@ -33,12 +33,24 @@ def figures(totals: Tensor) -> dict[str, Any]:
 
 
 @torch.no_grad()
-def gain(flow: Flow, weights: dict[str, Tensor], baseline: dict[str, Tensor], rows: Rows) -> float:
+def score_floor(flow: Flow, rows: Rows) -> float:
+    """A score far below a typical row's. Choosing weights counts no row as worse than this.
+
+    Otherwise one wild validation row would decide which weights are kept.
+    """
+    typical = flow.log_prob(rows.values[:256], rows[:256].context).nanmedian().clamp(min=-1e30)
+    return round(float(typical.nan_to_num())) - 100 - 5 * flow.features
+
+
+@torch.no_grad()
+def gain(
+    flow: Flow, weights: dict[str, Tensor], baseline: dict[str, Tensor], rows: Rows, floor: float
+) -> float:
     """By how many standard errors `weights` score the rows better. The flow keeps `weights`."""
     scores = []
     for state in (baseline, weights):
         flow.load_state_dict(state)
-        scores.append(flow.log_prob(rows.values, rows.context))
+        scores.append(flow.log_prob(rows.values, rows.context).clamp(min=floor))
     difference = figures(sums(scores[1] - scores[0], rows.weight))
     return difference["log_prob"] / (difference["stderr"] or math.inf)
 

@@ -1,5 +1,6 @@
 """A study's figures: panels of lines, each the median over the seeds in a band of their range."""
 
+import warnings
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +32,9 @@ def draw_figure(table: pd.DataFrame, axes: list[str], settings: FigureSettings, 
     for axis, wanted in settings.where.items():
         table = table[table[axis].isin(wanted if isinstance(wanted, list) else [wanted])]
     if table.empty:
+        warnings.warn(
+            f"No cell meets the 'where' of {path.name}, so it is not drawn.", stacklevel=1
+        )
         return
     used = (settings.x, settings.rows, settings.columns)
     free = [axis for axis in axes if axis not in used and table[axis].nunique() > 1]

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flowzoo.cli.shared import Json, Model, is_dataset, reading, source_and_overrides
+from flowzoo.cli.shared import Json, Model, is_dataset, reading, say, source_and_overrides
 from flowzoo.errors import FlowzooError
 
 
@@ -41,6 +41,8 @@ def evaluate(
         title, rows = "Validation" if splits.test is None else "Test", splits.held_out
         truth = true_density(settings)
     result = evaluation.evaluate(flow, rows, truth)
+    if not result["rows"]:
+        say("No row has a finite score. `flowzoo score` says why.")
     if as_json:
         print(runfolder.as_json(result))
     else:

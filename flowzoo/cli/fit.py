@@ -53,6 +53,7 @@ def fit(
     """Train a flow, and write it to a run folder."""
     signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from flowzoo.api import configure
+    from flowzoo.config.overrides import split_names
     from flowzoo.config.recipes import EXAMPLE
     from flowzoo.data.runfolder import CONFIG
 
@@ -60,7 +61,7 @@ def fit(
     columns = {"data.given": given, "data.drop": drop}
     for key, lists in columns.items():
         if lists:
-            overrides[key] = [name.strip() for names in lists for name in names.split(",")]
+            overrides[key] = [name for names in lists for name in split_names(names)]
     overrides |= {
         k: v for k, v in {"data.val": val, "data.weight": weight}.items() if v is not None
     }

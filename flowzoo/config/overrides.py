@@ -1,5 +1,6 @@
 """Changing a config tree: merging another over it, and setting dotted keys."""
 
+import csv
 import json
 import os
 import re
@@ -24,6 +25,13 @@ def merged(base: Any, top: Any, depth: int = 0) -> Any:
     return deepcopy(base) | {key: merged(base.get(key), top[key], depth + 1) for key in top}
 
 
+def split_names(text: str) -> list[str]:
+    """Names with commas between them. One that holds a comma stands in double quotes."""
+    return [
+        name.strip(" '") for name in next(csv.reader([text], skipinitialspace=True), []) if name
+    ]
+
+
 def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
     """KEY=VALUE words from the command line."""
     overrides: dict[str, Any] = {}
@@ -32,7 +40,9 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
         if not equals:
             raise FlowzooError(f"Expected KEY=VALUE, such as model.width=64, but got '{word}'.")
         if key in COLUMN_LISTS:
-            overrides[key] = [name.strip(" '\"") for name in text.strip("[]").split(",") if name]
+            overrides[key] = split_names(
+                text[1:-1] if text.startswith("[") and text.endswith("]") else text
+            )
         elif key in TEXT:
             overrides[key] = None if text == "null" else text
         else:
@@ -106,6 +116,10 @@ def _check_knob(tree: dict[str, Any], knob: str) -> None:
         return
     if knob not in model:
         raise unknown("key", f"model.{knob}", [f"model.{name}" for name in model])
+    if model.get("weights") and not re.search(r"\$\{", json.dumps(model)):
+        raise FlowzooError(
+            f"A trained model keeps its layers, so model.{knob} would change nothing."
+        )
     if not re.search(rf"\$\{{[\w.]*\b{re.escape(knob)}\b", json.dumps(tree)):
         raise FlowzooError(
             f"model.{knob} would change nothing, since this config's layers do not refer to it. "

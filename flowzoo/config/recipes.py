@@ -54,6 +54,10 @@ def recipe_for(source: str | Path) -> dict[str, Any]:
 
 def anchored(recipe: dict[str, Any], folder: Path) -> dict[str, Any]:
     """The recipe with those of its paths that lie beside its file made to point there."""
+    model = recipe.get("model")
+    name = model.get("name") if isinstance(model, dict) else model
+    if isinstance(name, str) and is_yaml(name) and (folder / name).is_file():
+        recipe["model"] = (model if isinstance(model, dict) else {}) | {"name": str(folder / name)}
     data = recipe.get("data")
     for key in FILE_KEYS if isinstance(data, dict) else ():
         if isinstance(data, dict) and isinstance(data.get(key), str):

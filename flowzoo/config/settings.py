@@ -113,6 +113,7 @@ SECTIONS = [item.name for item in fields(RunConfig) if item.init]
 
 # Settings that hold text, which YAML must not turn into a number, a truth value or a list.
 TEXT = {
+    "trainer.max_time",
     *(
         f"data.{key}"
         for key in ("path", "val", "test", "root", "weight", "encoding", "separator", "decimal")

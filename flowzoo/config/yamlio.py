@@ -31,13 +31,17 @@ def read_yaml(path: Path) -> dict[str, Any]:
     try:
         if path.stat().st_size > MAX_BYTES:
             raise FlowzooError(f"{path} is larger than 1 MiB, which no config is.")
-        tree = OmegaConf.to_container(OmegaConf.create(path.read_text(encoding="utf-8-sig")))
+        text = path.read_text(encoding="utf-8-sig")
+        tree = OmegaConf.to_container(OmegaConf.create(text))
     except OSError as error:
         raise FlowzooError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
         raise FlowzooError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (*_FAULTS, AssertionError) as error:
-        raise FlowzooError(f"{path} is not a valid YAML config: {_cause(error)}.") from error
+        hint = " Use plain spaces, not tabs or non-breaking ones." * bool(
+            {"\t", "\xa0"} & set(text)
+        )
+        raise FlowzooError(f"{path} is not a valid YAML config: {_cause(error)}.{hint}") from error
     if not isinstance(tree, dict) or not tree:
         raise FlowzooError(f"{path} must hold keys and values, such as 'model: unf'.")
     return {str(key): value for key, value in tree.items()}

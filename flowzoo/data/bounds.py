@@ -21,6 +21,26 @@ def find_atoms(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
     return shared if len(counts) - shared.sum() >= 2 else np.zeros_like(shared)
 
 
+def find_strays(values: np.ndarray) -> np.ndarray:
+    """The few values, such as a code for "no reading", that lie absurdly far from all others.
+
+    Left among the ordinary values, one of them would set the column's scale.
+    """
+    sample = values[:: len(values) // 100_000 + 1]
+    centre = np.median(sample)
+    distance = np.abs(sample - centre)
+    spread = np.median(distance[distance > 0]) if distance.any() else math.inf
+    if max(values.max() - centre, centre - values.min()) < 1000 * spread:
+        return values[:0]
+    far = np.abs(values - centre) > 1000 * spread
+    strays, limit = np.unique(values[far]), np.abs(values[~far] - centre).max()
+    strays = strays[np.argsort(np.abs(strays - centre))]
+    distances = np.append(limit, np.abs(strays - centre))
+    jumps = np.flatnonzero(distances[1:] / 100 > distances[:-1])
+    jumps = jumps[jumps >= len(strays) - MOST_ATOMS]
+    return strays[jumps[0] :] if len(jumps) else values[:0]
+
+
 def find_step(distinct: np.ndarray, counts: np.ndarray) -> float:
     """The usual distance between the values that rows share, or zero if few rows share any."""
     tied = counts > 1

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flowzoo.data.dataset import Rows
-from flowzoo.data.tables import numbers
+from flowzoo.data.tables import holds_numbers, numbers
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.codecs import Column, TableCodec
 from flowzoo.flow.codecs.cells import Cells
@@ -50,6 +50,11 @@ def to_rows(
     weighted: bool = True,
 ) -> Rows:
     """The frame's rows. With `order` they come in that order, and the frame is used up."""
+    if not frame.attrs.get("named", True) and frame.shape[1] not in (codec.width, len(codec.table)):
+        raise FlowzooError(
+            f"{source} has {frame.shape[1]} columns and no names, so they cannot be matched to the "
+            f"{codec.width} that the model was trained on. Add a header, or remove the extra ones."
+        )
     places = places_in(frame, [column.name for column in codec.table], source)
     cells = {c.name: frame.iloc[:, place] for c, place in zip(codec.table, places, strict=True)}
     weight = None
@@ -81,6 +86,8 @@ def to_rows(
 
 
 def _weights(cells: "pd.Series", name: str, source: str) -> Tensor:
+    if not holds_numbers(cells):
+        raise FlowzooError(f"{source}: the weights must be numbers, and '{name}' holds text.")
     values = checked_values(cells, Column(name), source)
     bad = np.flatnonzero(~(values >= 0))
     if len(bad):

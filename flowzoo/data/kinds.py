@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from flowzoo.data.bounds import find_atoms, find_bounds, find_step
+from flowzoo.data.bounds import find_atoms, find_bounds, find_step, find_strays
 from flowzoo.data.cells import is_number
 from flowzoo.data.tables import holds_numbers, numbers
 from flowzoo.errors import FlowzooError, unknown
@@ -27,6 +27,7 @@ _DATE = re.compile(
     rf"|.*\b({_MONTH})\b.*\d\d|\d\d?[- ]({_MONTH})\b",
     re.IGNORECASE,
 )
+_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]")
 _QUANTITY_NAME = re.compile(r"(?i)year|age|day|week|month|hour|minute|second|time|length|depth")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|serial)$|^id[\W_]|^unnamed: |^$)|[a-z]I[dD]$")
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|day)($|[\W_])")
@@ -51,7 +52,7 @@ def infer_column(
     missing = bool(cells.isna().any())
     if missing and cells.isna().all():
         return "empty"
-    labels = isinstance(cells.dtype, pd.CategoricalDtype) or _truth_values(cells)
+    labels = isinstance(cells.dtype, pd.CategoricalDtype) or _look_like_labels(cells)
     if wanted in (None, "category", "constant") and (labels or not holds_numbers(cells)):
         return _labels(name, cells, missing, wanted)
     if wanted == "category" and cells.dtype.kind not in "iuf":
@@ -64,13 +65,16 @@ def infer_column(
     return _numbers(Column(name, missing=missing), values, wanted, infer)
 
 
-def _truth_values(cells: pd.Series) -> bool:
-    return pd.api.types.infer_dtype(cells.iloc[:1000], skipna=True) == "boolean"
+def _look_like_labels(cells: pd.Series) -> bool:
+    """Truth values, or codes such as 007 that are held as text."""
+    first = cells.iloc[:1000]
+    held = pd.api.types.infer_dtype(first, skipna=True)
+    return held == "boolean" or (held == "string" and bool(first.str.fullmatch(r"0\d+").any()))
 
 
 def _labels(name: str, cells: pd.Series, missing: bool, wanted: str | None) -> Column | str:
     if wanted is None and cells.dtype.kind in "mM":
-        return "dates"
+        return "dates" if cells.dtype.kind == "M" else "durations"
     try:
         counts = cells.value_counts()
     except TypeError:
@@ -83,6 +87,11 @@ def _labels(name: str, cells: pd.Series, missing: bool, wanted: str | None) -> C
         dated = len(seen) > FEW_VALUES or all(re.search(r"(19|20)\d\d", text) for text in texts)
         if dated and np.mean([_DATE.match(text) is not None for text in texts]) > 0.9:
             return "dates"
+        if (
+            np.mean([_WITH_UNIT.fullmatch(text) is not None for text in texts]) > 0.9
+            and len(seen) > FEW_VALUES
+        ):
+            return "numbers with a unit; remove the unit to model them"
         words = [text for text in texts if not is_number(text)]
         if cells.dtype != "category" and 0 < len(words) <= 3 and len(texts) > FEW_VALUES:
             row = int(np.flatnonzero(cells.astype(str) == words[0])[0]) + 1
@@ -144,14 +153,15 @@ def _numbers(column: Column, values: np.ndarray, wanted: Any, infer: bool) -> Co
         column.high = high if crowded[1] else None
         return column
     shared = find_atoms(distinct, counts)
-    column.atoms = _decimals(distinct[shared])
+    atoms = np.union1d(distinct[shared], find_strays(values))
+    shared, column.atoms = np.isin(distinct, atoms), _decimals(atoms)
     column.step = find_step(distinct[~shared], counts[~shared])
     if isinstance(wanted, list):
         column.low, column.high = (None if bound is None else float(bound) for bound in wanted)
     elif wanted == "positive":
         column.low = 0.0
     else:
-        ordinary = values[~np.isin(values, distinct[shared])] if shared.any() else values
+        ordinary = values[~np.isin(values, atoms)] if len(atoms) else values
         column.low, column.high = find_bounds(
             ordinary, column.atoms, column.kind == "integer", wanted == "bounded"
         )

@@ -13,7 +13,7 @@ from flowzoo.data.encoding import faults, labelled_names, to_rows
 from flowzoo.data.sources import are_images, get_frame, get_pixels, named_dataset, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec
-from flowzoo.flow.codecs.frames import places_in
+from flowzoo.flow.codecs.frames import match, matcher, places_in
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -112,10 +112,10 @@ def _table(
 ) -> tuple[TableCodec, Rows, dict[str, str]]:
     from flowzoo.data.schema import infer_codec
 
-    frame, source = (
-        get_frame(train, settings, labelled_names(codec) if codec else ()),
-        source_name(train),
-    )
+    # A category that the user names is read as text, which keeps 007 apart from 7.
+    labels = [name for name, kind in settings.kinds.items() if kind == "category"]
+    frame = get_frame(train, settings, labelled_names(codec) if codec else labels)
+    source = source_name(train)
     left_out: dict[str, str] = {}
     held_out_count(len(frame), settings.val_fraction)
     if codec is None:
@@ -126,6 +126,8 @@ def _table(
         raise FlowzooError(
             "A trained model keeps the given columns that it has. Leave --given out."
         )
+    elif any(match(matcher([c.name for c in codec.table]), n) is not None for n in settings.drop):
+        raise FlowzooError("A trained model keeps the columns that it has. Leave --drop out.")
     if settings.weight:
         codec.weight = frame.columns[places_in(frame, [settings.weight], source)[0]]
     modelled = frame.iloc[:, places_in(frame, [column.name for column in codec.table], source)]

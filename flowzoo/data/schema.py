@@ -67,7 +67,7 @@ def infer_codec(
         values[name] = checked_values(cells, found, source)
     if columns:
         _relate(columns, values, infer, set(kinds))
-    codec = TableCodec(columns, weight=weight)
+    codec = TableCodec(columns, weight=weight, width=len(names))
     if not codec.shape[0]:
         reasons = "".join(f" '{name}': {why}." for name, why in list(left_out.items())[:8])
         raise FlowzooError(f"{source}: no column that varies is left to model.{reasons}")

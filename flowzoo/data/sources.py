@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+import torch
 from torch import Tensor
 
 from flowzoo.config.settings import DataSettings
@@ -66,10 +67,16 @@ def get_frame(data: Any, settings: DataSettings, strings: Collection[str] = ()) 
     if isinstance(data, str | Path):
         return read_table(Path(data), strings=strings, **reader_options(settings))
     if not is_frame(data):
-        array = data.detach().cpu() if isinstance(data, Tensor) else data
-        if np.ndim(array) not in (1, 2):
-            raise FlowzooError(f"A table has shape (rows, columns), not {tuple(np.shape(array))}.")
-        data = pd.DataFrame(np.asarray(array), copy=False)
+        if isinstance(data, Tensor):
+            data = data.detach().cpu()
+            data = (data.float() if data.dtype == torch.bfloat16 else data).numpy()
+        if np.ndim(data) not in (1, 2):
+            raise FlowzooError(
+                "A table is a path, a DataFrame, or an array or tensor of shape (rows, columns), "
+                f"not a {type(data).__name__} of shape {tuple(np.shape(data))}."
+            )
+        data = pd.DataFrame(data if np.ma.isMA(data) else np.asarray(data), copy=False)
+        data.attrs["named"] = False
     return data.set_axis(names_of(data), axis=1)
 
 

@@ -30,7 +30,7 @@ class Piece(NamedTuple):
 def stream(
     path: Path, codec: TableCodec, settings: DataSettings, output: Path | None, most: int = 65536
 ) -> Iterator[Piece]:
-    """For text output, cells go through as they were written. Other formats get numbers as such."""
+    """Cells go through as they were, but from text to a typed format modelled ones are numbers."""
     ending = ".csv" if output is None else output.suffix.lower()
     size = min(most, CHUNK_CELLS // len(codec.table))
     options: dict[str, Any] = reader_options(settings)
@@ -39,15 +39,12 @@ def stream(
         modelled = places_in(chunk.values, [column.name for column in codec.table])
         frame = chunk.values if ending == ".npy" else chunk.text
         for i, (name, values) in enumerate(chunk.values.items()):
-            typed = i in modelled and ending not in (".csv", ".tsv")
-            # The output has decimal points, and a column with decimal commas would not read back.
             written = frame[name]
-            commas = (
-                values.dtype.kind == "f"
-                and written.dtype.kind == "O"
-                and written.astype(str).str.contains(",", regex=False).any()
-            )
-            if typed or commas:
+            if values.dtype.kind != "f" or written.dtype.kind != "O":
+                continue
+            # The output has decimal points, and a column with decimal commas would not read back.
+            commas = written.astype(str).str.contains(",", regex=False).any()
+            if commas or (i in modelled and ending not in (".csv", ".tsv")):
                 frame[name] = values
         yield Piece(frame, rows, chunk.share)
 
@@ -58,20 +55,19 @@ def with_filled(piece: Piece, codec: TableCodec, filled: Tensor) -> pd.DataFrame
     frame = piece.frame.iloc[np.arange(len(piece.frame)).repeat(copies)].reset_index(drop=True)
     filled = filled.flatten(0, 1)
     gaps = (piece.rows.values.isnan().repeat_interleave(copies, 0) & ~filled.isnan()).numpy()
-    cells = to_frame(
-        filled.where(filled.new_tensor(gaps).bool(), np.nan).numpy(), codec.columns, True
-    )
-    places = dict(
-        zip(
-            (c.name for c in codec.table),
-            places_in(frame, [c.name for c in codec.table]),
-            strict=True,
-        )
-    )
+    cells = to_frame(np.where(gaps, filled.numpy(), np.nan), codec.columns, integers=True)
+    names = [column.name for column in codec.table]
+    labels = dict(zip(names, frame.columns[places_in(frame, names)], strict=True))
     for column, where in zip(codec.columns, gaps.T, strict=True):
-        name, new = frame.columns[places[column.name]], cells[column.name]
-        if where.any() and frame[name].dtype.kind == "f" and not column.labelled:
-            frame[name] = frame[name].astype(float).mask(where, new.astype(float))
-        elif where.any():
-            frame[name] = frame[name].astype(object).mask(where, new.astype(object).map(str))
+        old, new = frame[labels[column.name]], cells[column.name]
+        if not where.any():
+            continue
+        if old.dtype.kind == "b":
+            new = new.astype(str).str.lower().isin(["true", "1"])
+        elif old.dtype.kind in "iuf" and not column.labelled:
+            kind = old.dtype if old.dtype.kind != "f" and column.whole else float
+            old, new = old.astype(kind), new.astype(kind)
+        else:
+            old, new = old.astype(object), new.astype(object).map(str)
+        frame[labels[column.name]] = old.mask(where, new)
     return frame

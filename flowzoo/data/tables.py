@@ -143,6 +143,7 @@ def _open(
     text: bool,
 ) -> Iterator[Reader]:
     """Yield the reader for the file's format. Whatever fails in the block names the file."""
+    path = Path(path)
     separator = _SEPARATOR_NAMES.get(str(separator), separator)
     _check_options(encoding, separator, decimal, header, skip)
     encoding = codecs.lookup(encoding).name

@@ -85,7 +85,9 @@ def read_model(path: Path) -> Flow:
 
 
 def _damaged(path: Path, cause: str) -> str:
-    return f"{path} is damaged or is not a flowzoo model ({cause}). Copy or train it again."
+    return (
+        f"{path} is damaged or is not a flowzoo model ({cause}). Check the path, or copy it again."
+    )
 
 
 def _check_needs(description: dict[str, Any], path: Path) -> None:

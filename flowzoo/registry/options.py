@@ -33,6 +33,7 @@ Count = Annotated[int, Range(1, 1 << 20)]
 Positive = Annotated[float, Range(1e-30)]
 Fraction = Annotated[float, Range(0, 0.9999)]
 
+_QUOTING = " In YAML, put text such as no or 2020 in quotes."
 _WORDS = {
     bool: "true or false",
     int: "a whole number",
@@ -64,7 +65,7 @@ def check_options(
         if name in given and not _conforms(value, parameter.annotation):
             raise FlowzooError(
                 f"The {owner} option '{name}' must be {_describe(parameter.annotation)}, "
-                f"not {value!r}."
+                f"not {value!r}." + _QUOTING * ("text" in _describe(parameter.annotation))
             )
         options[name] = value
     return options

@@ -67,19 +67,17 @@ class KeepBest(Callback):
     def __init__(self, patience: float | None) -> None:
         self.patience = patience
         self.weights: dict[str, Tensor] = {}
-        self.rank = [-math.inf, -math.inf]
+        self.score = -math.inf
         self.step, self.train = 0, -math.inf
         self.diverged: int | None = None
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         figures, step = pl_module.latest, trainer.global_step
         train = figures.get("train_log_prob", -math.inf)
-        # The mean leaves out rows that have no density, so having fewer of those comes first.
-        rank = [-figures["outside"], figures["log_prob"]]
-        if math.isnan(figures["log_prob"]):
+        if math.isnan(figures["floored"]):
             self.diverged, trainer.should_stop = step, True
-        elif rank > self.rank:
-            self.rank, self.step, self.weights = rank, step, copy_of(pl_module.flow)
+        elif figures["floored"] > self.score:
+            self.score, self.step, self.weights = figures["floored"], step, copy_of(pl_module.flow)
             self.train = train
         elif self.patience and trainer.state.fn == "fit" and train > self.train:
             waited = step - self.step > max(
@@ -88,7 +86,7 @@ class KeepBest(Callback):
             trainer.should_stop |= waited
 
     def state_dict(self) -> dict[str, Any]:
-        kept = ("weights", "rank", "step", "train", "diverged")
+        kept = ("weights", "score", "step", "train", "diverged")
         return {name: getattr(self, name) for name in kept}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

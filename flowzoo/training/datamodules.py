@@ -100,6 +100,7 @@ class _FromData(RowsDataModule):
             None if part is None else _rows(part, codec) for part in (train, val, test)
         )
         assert rows is not None
+        self.names = [column.name for column in getattr(codec, "columns", [])]
         if held is None:
             order = torch.randperm(len(rows), generator=generator(seed, 3))
             count = held_out_count(len(rows), val_fraction)

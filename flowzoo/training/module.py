@@ -30,9 +30,13 @@ class FlowModule(LightningModule):
         for key in RUN_ONLY & optim.keys():
             raise FlowzooError(f"optim.{key} works only through flowzoo.fit. Use a callback.")
         self.settings = checked(OptimSettings, optim, "optim")
-        self.likelihood = torch.nn.ModuleDict({s: LogLikelihood() for s in ("val", "test")})
+        self.likelihood = torch.nn.ModuleDict(
+            {s: LogLikelihood() for s in ("val", "floored", "test")}
+        )
         self.latest: dict[str, Any] = {}
         """The last validation's or test's figures, with the training mean since the one before."""
+        self.floor = -math.inf
+        """`latest["floored"]` is the validation mean with no row counted below this."""
         self.losses: list[Tensor] = []
         self._projections = flow.projections()
 
@@ -42,6 +46,12 @@ class FlowModule(LightningModule):
     def setup(self, stage: str) -> None:
         # Later hooks run after the replicas have been made equal, and would let them drift apart.
         data = self.trainer.datamodule  # type: ignore[attr-defined]
+        ours, theirs = getattr(self.flow.codec, "columns", []), getattr(data, "names", [])
+        names = [column.name for column in ours]
+        if theirs != names and sorted(theirs) == sorted(names):
+            raise FlowzooError(
+                "The columns are not in the flow's order. Give the DataModule flow=."
+            )
         if stage == "fit" and not self.flow.initialized and hasattr(data, "shuffled"):
             rows = data.shuffled()
             self.flow.eval().initialize(self.flow.codec.check(rows.values), rows.context)
@@ -115,7 +125,9 @@ class FlowModule(LightningModule):
                 project()
 
     def validation_step(self, batch: Batch, batch_idx: int) -> None:
-        self.likelihood["val"].update(self.predict_step(batch), batch.weight)  # type: ignore[operator]
+        scores = self.predict_step(batch)
+        self.likelihood["val"].update(scores, batch.weight)  # type: ignore[operator]
+        self.likelihood["floored"].update(scores.clamp(min=self.floor), batch.weight)  # type: ignore[operator]
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self.likelihood["test"].update(self.predict_step(batch), batch.weight)  # type: ignore[operator]
@@ -125,6 +137,7 @@ class FlowModule(LightningModule):
 
     def on_validation_epoch_end(self) -> None:
         self._report("val")
+        self.latest["floored"] = self._take("floored")["log_prob"]
         if self.losses:
             mean = -torch.stack([loss.to(self.device) for loss in self.losses]).double().mean()
             mean = self.trainer.strategy.reduce(mean)
@@ -135,10 +148,14 @@ class FlowModule(LightningModule):
     def on_test_epoch_end(self) -> None:
         self._report("test")
 
-    def _report(self, split: str) -> None:
-        metric = self.likelihood[split]
+    def _take(self, name: str) -> dict[str, Any]:
+        metric = self.likelihood[name]
         assert isinstance(metric, LogLikelihood)
-        self.latest = metric.compute()
+        figures = metric.compute()
         metric.reset()
+        return figures
+
+    def _report(self, split: str) -> None:
+        self.latest = self._take(split)
         # Already summed over the processes, so every rank logs the same number.
         self.log(f"{split}/log_prob", self.latest["log_prob"], prog_bar=True, batch_size=1)

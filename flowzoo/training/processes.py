@@ -1,9 +1,11 @@
 """What a run on several processes needs besides Lightning's DDP."""
 
 import os
+import signal
+import socket
 import threading
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 
 from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
@@ -46,3 +48,31 @@ def _watch(parent: int) -> None:
     while os.getppid() == parent:
         time.sleep(0.5)
     os._exit(1)
+
+
+@contextmanager
+def exiting_on_signals(unless: Callable[[], bool]) -> Iterator[None]:
+    """Exit at once on SIGINT or SIGTERM, with the usual status.
+
+    While the processes wait for each other in C++, Python runs no signal handler. But it still
+    writes each signal's number to a socket, which a thread can read.
+    """
+    if threading.current_thread() is not threading.main_thread():
+        yield
+        return
+    reader, writer = socket.socketpair()
+    writer.setblocking(False)
+
+    def listen() -> None:
+        with reader:
+            while number := reader.recv(1):
+                if number[0] in (signal.SIGINT, signal.SIGTERM) and not unless():
+                    os._exit(0 if is_child() else 128 + number[0])
+
+    threading.Thread(target=listen, daemon=True).start()
+    before = signal.set_wakeup_fd(writer.fileno())
+    try:
+        yield
+    finally:
+        signal.set_wakeup_fd(before)
+        writer.close()

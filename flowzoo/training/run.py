@@ -12,7 +12,7 @@ import torch
 from lightning.pytorch import Callback
 
 from flowzoo.analysis.diagnostics import Diagnostics
-from flowzoo.analysis.evaluation import evaluate, gain
+from flowzoo.analysis.evaluation import evaluate, gain, score_floor
 from flowzoo.config.settings import RUN_ONLY, Facts, RunConfig
 from flowzoo.data import runfolder
 from flowzoo.data.dataset import RunData
@@ -29,7 +29,7 @@ from flowzoo.training.checkpoints import AtomicCheckpointIO, Checkpoints, Stoppe
 from flowzoo.training.datamodules import RowsDataModule
 from flowzoo.training.module import FlowModule
 from flowzoo.training.optimizers import make_optimizer
-from flowzoo.training.processes import is_child, tied_to_parent
+from flowzoo.training.processes import exiting_on_signals, is_child, tied_to_parent
 from flowzoo.training.progress import ProgressBar, show_columns
 from flowzoo.training.tracking import Tracker
 from flowzoo.training.trainer import (
@@ -122,11 +122,14 @@ class Run:
         module = FlowModule(
             flow, **{k: v for k, v in asdict(config.optim).items() if k not in RUN_ONLY}
         )
+        module.floor = score_floor(flow, data.val)
+        if trainer.world_size > 1:
+            self._exit.enter_context(exiting_on_signals(unless=lambda: checkpoints.training))
         trainer.fit(module, datamodule=batches, ckpt_path=last, weights_only=True)
         if module.losses:  # steps since the last validation
             trainer.validate(module, datamodule=batches, verbose=False)
         seconds = history.seconds
-        _restore_best(flow.to(trainer.strategy.root_device), best, untrained, data)
+        _restore_best(flow.to(trainer.strategy.root_device), best, untrained, data, module.floor)
         if self._first:
             self.metrics = {
                 "fit_seconds": seconds,
@@ -161,6 +164,8 @@ class Run:
         facts = Facts(images, features, rows, codec.context, codec.discrete)
         self.config = config = config.for_data(facts)
         settle_schedule(config, facts)
+        if trained and config.data.kinds:
+            raise FlowzooError("A trained model keeps its columns' kinds. Leave data.kinds out.")
         if trained and trained.architecture != config.architecture:
             raise FlowzooError(
                 "A trained model keeps its layers and its prior. Leave them as they are."
@@ -204,7 +209,7 @@ class Run:
 
 
 def _restore_best(
-    flow: Flow, best: KeepBest, untrained: dict[str, Any] | None, data: RunData
+    flow: Flow, best: KeepBest, untrained: dict[str, Any] | None, data: RunData, floor: float
 ) -> None:
     if not best.weights:
         raise FlowzooError(
@@ -212,7 +217,11 @@ def _restore_best(
         )
     flow.eval().zero_grad()
     # The best of many looks at a few rows can be luck, so it must clearly beat the start.
-    if untrained and len(data.val) < 1000 and gain(flow, best.weights, untrained, data.val) < 1:
+    if (
+        untrained
+        and len(data.val) < 1000
+        and gain(flow, best.weights, untrained, data.val, floor) < 1
+    ):
         best.weights, best.step = untrained, 0
     if best.diverged is not None:
         warnings.warn(

@@ -3,6 +3,7 @@
 import inspect
 import logging
 import math
+import re
 import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -40,6 +41,11 @@ def is_first_process(section: dict[str, Any]) -> bool:
         value = section.get(key)
         if not (value is None or type(value) is int or (key, value) == ("max_epochs", "auto")):
             raise FlowzooError(f"trainer.{key} must be a whole number, not {value!r}.")
+    if not re.fullmatch(r"\d+(:\d+){3}|None|\{.*", str(section.get("max_time"))):
+        raise FlowzooError("trainer.max_time has the form DD:HH:MM:SS, such as 00:00:10:00.")
+    for key in ("accumulate_grad_batches", "limit_val_batches", "limit_train_batches"):
+        if section.get(key) == 0:
+            raise FlowzooError(f"trainer.{key} must be above zero.")
     return make_trainer(section | {"max_epochs": 1}, []).is_global_zero
 
 
@@ -62,6 +68,9 @@ def settle_schedule(config: RunConfig, facts: Facts) -> None:
                 # Each "epoch" then takes the next part of the shuffled rows.
                 each = trainer["limit_train_batches"] = math.ceil(steps / FEWEST_VALIDATIONS)
         trainer["max_epochs"] = math.ceil(steps / each)
+    interval, batches = trainer.get("val_check_interval"), rows // data.batch_size
+    if type(interval) is int and trainer.get("check_val_every_n_epoch", 1) and interval > batches:
+        raise FlowzooError(f"trainer.val_check_interval can be at most an epoch's {batches} steps.")
 
 
 def make_trainer(section: dict[str, Any], callbacks: list[Callback]) -> Trainer:

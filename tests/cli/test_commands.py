@@ -106,6 +106,10 @@ def snapshot(*folders):
         ("fit ROWS model.widht=3", "model.width"),
         ("fit ROWS trainer.max_epoch=3", "trainer.max_epochs"),
         ("fit ROWS trainer.precision=7", "Lightning refuses"),
+        ("fit ROWS trainer.max_time=10:00", "DD:HH:MM:SS"),
+        ("fit ROWS trainer.val_check_interval=999", "at most"),
+        ("fit ROWS --model RUN --drop a", "keeps the columns"),
+        ("eval RUN wide.csv", "3 columns and no names"),
         ("fit ROWS --model nicee", "Did you mean 'nice'"),
         ("fit ROWS model.prior=logistc", "Did you mean 'logistic'"),
         ("fit ROWS model.depth=0", "no weights"),
@@ -130,6 +134,7 @@ def snapshot(*folders):
 def test_a_mistake_gets_one_message_and_changes_nothing(cli, run, rows, words, message):
     Path("infinite.csv").write_text("".join(rows.read_text().splitlines(True)[:31]) + "inf,1\n")
     Path("short.csv").write_text("a\n1.5\n2.5\n")
+    Path("wide.csv").write_text("0,5.5,-3.1\n1,4.5,-2.9\n")
     Path("kept.csv").write_text("precious")
     Path("damaged.safetensors").write_bytes((run / "model.safetensors").read_bytes()[:-9])
     before = snapshot(".", rows.parent)

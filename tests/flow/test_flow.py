@@ -45,6 +45,13 @@ def test_frames_arrays_and_tensors_agree(fitted, frame):
     assert fitted.log_prob(frame[:0]).shape == (0,)
 
 
+def test_a_series_is_matched_by_name_and_a_mask_means_empty(fitted, frame):
+    assert fitted.log_prob(frame[["size", "time"]].iloc[0]) == fitted.log_prob(frame[:1])[0]
+    assert fitted.log_prob(np.ma.masked_greater(frame.to_numpy()[:1], 1e9)).isnan()
+    flow, numbered = flowzoo.build("unf-paper", 2, width=4), pd.DataFrame([[0.1, 0.5]])
+    assert flow.log_prob(numbered[[1, 0]]) == flow.log_prob(numbered)
+
+
 def test_a_large_offset_costs_no_precision(fitted, frame):
     truth = scipy.stats.norm.logpdf(frame.time - 1.7e9) + scipy.stats.lognorm.logpdf(
         frame["size"], 1

@@ -205,3 +205,32 @@ def test_chunks_of_a_long_file_give_the_same_scores(cli, planted, monkeypatch):
     monkeypatch.setattr("flowzoo.data.streaming.CHUNK_CELLS", 4 * 700)
     assert cli("score", folder / "run", folder / "rows.csv", "-o", "out.csv")[0] == 0
     pd.testing.assert_frame_equal(pd.read_csv("out.csv"), whole, atol=1e-4)
+
+
+@pytest.mark.parametrize("split", ["train", "val"])
+def test_one_wild_value_does_not_spoil_the_fit(split):
+    rng = np.random.default_rng(0)
+    x = rng.normal(size=(3, 300))
+    train, val, fresh = np.stack([x, x**2 + 0.1 * rng.normal(size=x.shape)], -1)
+    {"train": train, "val": val}[split][0, 1] = 1e12
+    changes = {"model.width": 16, "data.infer": split == "train"}
+    flow = flowzoo.fit(train, val=val, overrides=changes, progress=False)
+    assert flow.log_prob(fresh).median() > -1.3, "the truth has -0.3, and a Gaussian -2.7"
+
+
+def test_codes_and_typed_cells_stay_as_they_are(cli):
+    rng, quick = np.random.default_rng(0), ["trainer.max_epochs=1", "model.width=8"]
+    frame = pd.DataFrame({"zip": rng.choice(["02139", "1.1", "1.10"], 99), "n": rng.poisson(9, 99)})
+    frame = frame.assign(ok=frame.n > 9, **{"a, b": 1.0})
+    frame.to_csv("rows.csv", index=False)
+    words = ["data.kinds.zip=category", "--drop", '"a, b"', "--out", "run"]
+    assert cli("fit", "rows.csv", *quick, *words)[0] == 0
+    assert set(flowzoo.load("run").sample_frame(300).zip) == set(frame.zip)
+    holed = frame.astype({"n": "Int64", "ok": "boolean"})[:3]
+    holed.loc[0, "n"] = holed.loc[1, "ok"] = None
+    holed.to_json("rows.jsonl", orient="records", lines=True)
+    assert cli("fill", "run", "rows.jsonl", "-o", "out.jsonl")[0] == 0
+    rows = [json.loads(line) for line in Path("out.jsonl").read_text().splitlines()]
+    assert [(type(r["n"]), type(r["ok"]), r["zip"]) for r in rows] == [
+        (int, bool, z) for z in holed.zip
+    ]

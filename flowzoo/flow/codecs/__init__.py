@@ -24,4 +24,4 @@ def restore_codec(description: dict[str, Any]) -> Codec:
     if description["type"] == "image":
         return ImageCodec(tuple(description["shape"]), description["context"])
     columns = [Column(**column) for column in description["columns"]]
-    return TableCodec(columns, description["context"], description["weight"])
+    return TableCodec(columns, description["context"], description["weight"], description["width"])

@@ -28,7 +28,7 @@ def as_tensor(data: Any, what: str) -> Tensor:
     if isinstance(data, Tensor):
         return data
     try:
-        array = np.asarray(data)
+        array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else np.asarray(data)
         if array.dtype.kind == "c":
             raise TypeError("they are complex")
         dtype = array.dtype if array.dtype in (np.uint8, np.float32) else np.float64

@@ -67,7 +67,7 @@ class Column:
 
     def details(self) -> str:
         parts = [self.domain()] if self.kind != "continuous" else []
-        parts += [f"many at {', '.join(map(_shown, self.atoms))}"] if self.atoms else []
+        parts += [f"also exactly {', '.join(map(_shown, self.atoms))}"] if self.atoms else []
         parts += [f"in steps of {self.step:.3g}"] if self.step and self.step != self.whole else []
         return "; ".join(parts + ["empty cells"] * self.missing)
 

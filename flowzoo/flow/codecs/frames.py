@@ -1,5 +1,6 @@
 """Between a DataFrame, matched by its columns' names, and a float64 array."""
 
+import sys
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
@@ -17,7 +18,15 @@ UNKNOWN_LEVEL = -1
 def names_of(frame: "pd.DataFrame") -> list[str]:
     """A DataFrame's column names. pandas' own 0, 1, ... count as none, and become x0, x1, ..."""
     labels: list[Any] = list(frame.columns)
-    return default_names(len(labels)) if labels == list(range(len(labels))) else [*map(str, labels)]
+    numbered = set(labels) == set(range(len(labels)))
+    return [f"x{label}" if numbered else str(label) for label in labels]
+
+
+def is_named_row(data: Any, columns: list[Column]) -> bool:
+    """Whether `data` is a pandas Series whose index holds these columns' names."""
+    pandas = sys.modules.get("pandas")
+    is_series = pandas is not None and isinstance(data, pandas.Series)
+    return is_series and all(column.name in data.index for column in columns)
 
 
 def _folded(text: object) -> str:

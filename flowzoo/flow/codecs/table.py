@@ -34,7 +34,8 @@ class TableCodec(Codec):
     and gets noise from a Gaussian given the rest of the row, so that it disturbs no relation.
 
     `table` lists the columns in the file's order, the given ones too. `context` counts unnamed
-    context values, for a table that has no given columns. `weight` names the rows' weights.
+    context values, for a table that has no given columns. `weight` names the rows' weights,
+    and `width` counts the training file's columns, those left out too.
     """
 
     scaling: Scaling = "standard"
@@ -42,7 +43,13 @@ class TableCodec(Codec):
     step: Tensor
     first: Tensor
 
-    def __init__(self, table: list[Column], context: int = 0, weight: str | None = None) -> None:
+    def __init__(
+        self,
+        table: list[Column],
+        context: int = 0,
+        weight: str | None = None,
+        width: int | None = None,
+    ) -> None:
         columns = [column for column in table if not column.given]
         cells = Cells(columns)
         counted = [i for i, c in enumerate(columns) if c.counted]
@@ -52,6 +59,7 @@ class TableCodec(Codec):
         super().__init__((len(columns),), (len(owners),), given or plain_columns(context))
         self.table, self.columns, self.given, self.weight = table, columns, given, weight
         self.cells, self.counted, self.numbers = cells, counted, numbers
+        self.width = width or len(table)
         self.owners = owners
         """The column that each coordinate of x belongs to."""
         self.groups = [len(cells.stateful), len(counted), len(numbers)]
@@ -92,7 +100,13 @@ class TableCodec(Codec):
             for column in self.table
         ]
         context = 0 if self.given else self.context
-        return {"type": "table", "columns": columns, "context": context, "weight": self.weight}
+        return {
+            "type": "table",
+            "columns": columns,
+            "context": context,
+            "weight": self.weight,
+            "width": self.width,
+        }
 
     def summary(self, left_out: dict[str, str]) -> list[tuple[str, str, str]]:
         """Each column's name, kind and details, and the same for those that were left out."""
@@ -100,6 +114,8 @@ class TableCodec(Codec):
         return [*lines, *((name, "left out", reason) for name, reason in left_out.items())]
 
     def check(self, data: Any) -> Tensor:
+        if frames.is_named_row(data, self.columns):
+            return self.check(data.to_frame().T)[0]
         rows = as_tensor(frames.to_array(data, self.columns) if is_frame(data) else data, "rows")
         if rows.ndim <= 1 and (self.row_shape == (1,) or rows.shape == (0,)):
             rows = rows.reshape(*rows.shape, *self.row_shape)
@@ -113,7 +129,10 @@ class TableCodec(Codec):
     def check_context(self, context: Any, data: Any = None) -> Tensor | None:
         """Given columns may also come as a mapping of names to values, or in a DataFrame."""
         names = [column.name for column in self.given]
-        context = data if names and context is None and is_frame(data) else context
+        if names and context is None and (is_frame(data) or frames.is_named_row(data, self.given)):
+            context = data
+        if names and frames.is_named_row(context, self.given):
+            context = frames.to_array(context.to_frame().T, self.given)[0]
         if names and isinstance(context, Mapping):
             import pandas as pd
 

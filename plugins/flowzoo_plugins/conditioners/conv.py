@@ -7,10 +7,11 @@ import torch
 from torch import Tensor, nn
 
 from flowzoo import Conditioner, Count, FlowzooError, Range, Shape
+from flowzoo_plugins.conditioners.mlp import ACTIVATIONS, Activation
 
 
 class Conv(Conditioner):
-    """3 × 3 convolutions: `hidden_layers` of `width` ReLU channels, and an output from zero.
+    """3 × 3 convolutions: `hidden_layers` of `width` channels, and an output from zero.
 
     The context adds a bias to each channel of the first.
     """
@@ -23,6 +24,7 @@ class Conv(Conditioner):
         context: int = 0,
         width: Count = 32,
         hidden_layers: Annotated[int, Range(1, 64)] = 2,
+        activation: Activation = "relu",
     ) -> None:
         super().__init__(inputs, outputs, params, context)
         if len(inputs) != 3 or not inputs[0] or inputs[1:] != outputs[1:]:
@@ -30,6 +32,7 @@ class Conv(Conditioner):
                 "The conv conditioner needs images, and the mask 'checkerboard' or, with several "
                 "channels, 'channels'."
             )
+        self.activation = ACTIVATIONS[activation](inplace=True)
         sizes = [inputs[0], *[width] * hidden_layers, outputs[0] * params]
         layers = [nn.Conv2d(before, after, 3, padding=1) for before, after in pairwise(sizes)]
         for weight in layers[-1].parameters():
@@ -43,5 +46,5 @@ class Conv(Conditioner):
         if self.given is not None:
             h = h + self.given(context)[..., None, None]
         for layer in self.rest:
-            h = layer(h.relu_())
+            h = layer(self.activation(h))
         return h.unflatten(1, (-1, self.params)).movedim(2, -1)

@@ -2,16 +2,19 @@
 
 import math
 from itertools import pairwise
-from typing import Annotated
+from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
 
 from flowzoo import Conditioner, Count, Range, Shape
 
+Activation = Literal["relu", "elu", "silu"]
+ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
+
 
 class MLP(Conditioner):
-    """`hidden_layers` layers of `width` ReLU units, and a linear output that starts at zero."""
+    """`hidden_layers` layers of `width` units, and a linear output that starts at zero."""
 
     def __init__(
         self,
@@ -21,8 +24,10 @@ class MLP(Conditioner):
         context: int = 0,
         width: Count = 512,
         hidden_layers: Annotated[int, Range(1, 64)] = 2,
+        activation: Activation = "relu",
     ) -> None:
         super().__init__(inputs, outputs, params, context)
+        self.activation = ACTIVATIONS[activation](inplace=True)
         sizes = [max(math.prod(inputs) + context, 1), *[width] * hidden_layers]
         self.hidden = nn.ModuleList(nn.Linear(before, after) for before, after in pairwise(sizes))
         self.last = nn.Linear(width, self.footprint)
@@ -35,5 +40,5 @@ class MLP(Conditioner):
         if not x.shape[1]:  # a coupling of one coordinate sees nothing
             x = x.new_ones(len(x), 1)
         for layer in self.hidden:
-            x = layer(x).relu_()
+            x = self.activation(layer(x))
         return self.last(x).unflatten(1, (*self.outputs, self.params))
