@@ -3,7 +3,7 @@ model:
   depth: 8
   width: 128
   hidden_layers: 2
-  activation: silu
+  activation: elu
   prior: {name: student-t, df: 10, learn: true}   # additive couplings cannot change the tails
   conditioner: mlp     # or conv, for images
   mask: odd-even       # or checkerboard, for images

@@ -1,4 +1,5 @@
 import json
+from pathlib import Path
 
 import pytest
 import torch
@@ -84,3 +85,16 @@ def test_scaling_stays_in_float64_under_half_weights(saved, tmp_path):
     again = flowzoo.load(tmp_path / "half.safetensors")
     assert again.dtype == torch.float32
     assert torch.equal(again.codec.scaler.scale, scale)
+
+
+FORMAT_1 = Path(__file__).with_name("format1")
+RECORDED = json.loads((FORMAT_1 / "scores.json").read_text())
+
+
+@pytest.mark.parametrize("name", RECORDED)
+def test_files_of_format_1_keep_their_scores(name):
+    """These files were written once, and every later version must read them. Never remake them."""
+    flow, recorded = flowzoo.load(FORMAT_1 / f"{name}.safetensors").double(), RECORDED[name]
+    rows = torch.tensor(recorded["rows"], dtype=torch.uint8 if name == "images" else torch.float64)
+    scores = flow.log_prob(rows, recorded["context"])
+    assert scores.tolist() == pytest.approx(recorded["log_prob"], abs=1e-5)
