@@ -84,9 +84,8 @@ def check_round_trip(flow: Flow) -> None:
         x, context = _rows(flow, 64, spread), _contexts(flow, 64)
         back = flow.decode(flow.encode(x, context), context)
         supported = flow.log_prob(x, context) != -math.inf
-        error = (back.double() - x.double()).flatten(1).norm(dim=1) / x.double().flatten(1).norm(
-            dim=1
-        )
+        size = x.double().flatten(1).norm(dim=1)
+        error = (back.double() - x.double()).flatten(1).norm(dim=1) / size.where(size > 0, 1)
         worst = error.masked_fill(~supported, 0).max()
         _require(worst < 1e-6, f"The round trip at {spread:g} σ is off by {worst:.2g} of a row.")
 
