@@ -1,6 +1,6 @@
 """Test log-likelihood on tables, and the time to reach the peer's best, beside zuko.
 
-python benchmarks/tables.py FOLDER... [--models unf cnf nice] [--peers NSF MAF NICE NAF]
+python benchmarks/tables.py FOLDER... [--models unf cnf nice] [--peers NSF-ReLU MAF-ELU ...]
 
 Each folder holds train.csv, val.csv and test.csv. Everything runs once, one thing at a time.
 """
@@ -11,6 +11,7 @@ import json
 import math
 import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import pandas as pd
@@ -21,13 +22,14 @@ from timing import machine
 import flowzoo
 
 PEER_STEPS, PEER_EPOCHS, PEER_BATCH = 8000, 100, 256
-# ELU, since with its default ReLU zuko's MAF is a nat worse on the widest table.
-SIZES = {"transforms": 3, "hidden_features": [128, 128], "activation": torch.nn.ELU}
+SIZES = {"transforms": 3, "hidden_features": [128, 128]}
+# Neither activation is the better on every table. zuko's NICE has affine couplings.
 PEERS = {
-    "NSF": lambda d: zuko.flows.NSF(d, **SIZES),
-    "MAF": lambda d: zuko.flows.MAF(d, **SIZES),
-    "NAF": lambda d: zuko.flows.NAF(d, **SIZES),
-    "NICE": lambda d: zuko.flows.NICE(d, **SIZES),  # as it ships, with affine couplings
+    f"{name}-{activation}": partial(
+        getattr(zuko.flows, name), activation=getattr(torch.nn, activation), **SIZES
+    )
+    for name in ("NSF", "MAF", "NAF", "NICE")
+    for activation in ("ReLU", "ELU")
 }
 
 

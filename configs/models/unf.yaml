@@ -32,12 +32,15 @@ model:
 optim:
   name: muon
   lr: 1.0e-2
-  muon_lr: 4.0e-2
+  muon_lr: 2.5e-2
+  warmup: 0.03
   weight_decay: auto
   effort: 8
   average: 0.1
   patience: 0.3
 cases:
+  - when: {max_rows: 10000}
+    optim: {muon_lr: 4.0e-2, warmup: 0.1}
   - when: {max_columns: 16}
     model: {pieces: 4}
   - when: {max_columns: 2}
