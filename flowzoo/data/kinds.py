@@ -107,7 +107,23 @@ def _labels(name: str, cells: pd.Series, missing: bool, wanted: str | None) -> C
         return _category(Column(name, missing=missing), sorted(map(bool, seen)), wanted)
     if all(isinstance(level, int | float | np.number) for level in seen):
         return _category(Column(name, missing=missing), sorted(map(float, seen)), wanted)
-    return _category(Column(name, missing=missing), sorted({str(level) for level in seen}), wanted)
+    return _category(Column(name, missing=missing), _spellings([*map(str, seen)]), wanted)
+
+
+def _spellings(labels: list[str]) -> list[str]:
+    """One spelling of each label, from labels that come most frequent first.
+
+    male, Male and MALE are one. Short codes and mixed case, as in Aa or AaBb, may mean something.
+    """
+    alike: dict[str, list[str]] = {}
+    for label in dict.fromkeys(labels):
+        alike.setdefault(label.strip().casefold(), []).append(label)
+    kept = []
+    for word, forms in alike.items():
+        usual = {word, word.upper(), word.title(), word.capitalize()}
+        typed = (len(word) > 2 or word == "no") and all(form.strip() in usual for form in forms)
+        kept += forms[:1] if typed else forms
+    return sorted(kept)
 
 
 def _category(column: Column, levels: list[Any], wanted: str | None) -> Column:

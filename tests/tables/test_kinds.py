@@ -272,6 +272,17 @@ def test_columns_that_only_look_special():
     assert flow.log_prob(frame.assign(height=181.0, sparse=0.123)).isfinite().all()
 
 
+def test_letter_case_makes_no_new_category_unless_it_may_mean_something():
+    frame = pd.DataFrame(
+        {
+            "sex": ["male", "female", "male", "female", "MALE"] * 8,
+            "gene": ["AA", "Aa", "aa", "Aa"] * 10,
+        }
+    )
+    sex, gene = loaded(frame).codec.columns
+    assert (sorted(sex.levels), sorted(gene.levels)) == (["female", "male"], ["AA", "Aa", "aa"])
+
+
 def test_a_column_that_is_mostly_a_word_for_no_value_is_an_error():
     cells = ["ND" if i % 7 else f"{i}.5" for i in range(200)]
     with pytest.raises(FlowzooError, match="row 2 has 'ND'"):
