@@ -16,12 +16,13 @@ MODEL, CONFIG, HISTORY = NAME_IN_RUN, "config.yaml", "history.csv"
 SAMPLES, SPECTRUM, REPORT = "samples.png", "spectrum.png", "report.html"
 METRICS = "metrics.json"  # written last, so it marks a finished run
 CHECKPOINT, IDENTITY, LOCK = "checkpoints/last.ckpt", "checkpoints/run.json", "checkpoints/lock"
+RUN_FILES = (MODEL, CONFIG, METRICS, HISTORY, SAMPLES, SPECTRUM, REPORT, CHECKPOINT)
 
 
 def check_free(folder: Path) -> None:
     if folder.exists() and not folder.is_dir():
         raise FlowzooError(f"{folder} is a file. Name a folder for the run with --out.")
-    for name in (MODEL, CONFIG, METRICS, HISTORY, SAMPLES, SPECTRUM, REPORT, CHECKPOINT):
+    for name in RUN_FILES:
         if (folder / name).exists():
             unfinished = (folder / IDENTITY).exists() and not (folder / METRICS).exists()
             raise FlowzooError(
@@ -56,17 +57,7 @@ def held(folder: Path, numbered: bool) -> Iterator[Path]:
     except OSError as error:
         raise FlowzooError(f"Cannot write to {folder}: {error.strerror}.") from error
     try:
-        for name in (
-            MODEL,
-            CONFIG,
-            METRICS,
-            HISTORY,
-            SAMPLES,
-            SPECTRUM,
-            REPORT,
-            CHECKPOINT,
-            IDENTITY,
-        ):
+        for name in (*RUN_FILES, IDENTITY):
             for draft in (folder / name).parent.glob(f".[0-9]*.{Path(name).name}"):
                 draft.unlink()  # a killed run was writing it
         yield folder

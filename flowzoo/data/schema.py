@@ -1,6 +1,5 @@
 """The codec for a table: its columns' kinds, and which are given, left out or weights."""
 
-from collections import Counter
 from typing import Any
 
 import numpy as np
@@ -29,9 +28,7 @@ def infer_codec(
     Kinds come from the validation rows too, so that none of those falls outside its kind.
     """
     names = list(frame.columns)
-    for name, count in Counter(names).most_common(1):
-        if count > 1:
-            raise FlowzooError(f"{source}: two columns are named '{name}'. Rename one.")
+    places_in(frame, names, source)  # refuses a name that stands twice
     if len(names) > MOST_COLUMNS:
         raise FlowzooError(f"A table can have {MOST_COLUMNS} columns, and this has {len(names)}.")
     given, weight, kinds = _wishes(names, settings)

@@ -44,7 +44,6 @@ class FlowModule(LightningModule):
         return self.flow.log_prob(x, context)
 
     def setup(self, stage: str) -> None:
-        # Later hooks run after the replicas have been made equal, and would let them drift apart.
         data = self.trainer.datamodule  # type: ignore[attr-defined]
         ours, theirs = getattr(self.flow.codec, "columns", []), getattr(data, "names", [])
         names = [column.name for column in ours]
@@ -52,6 +51,7 @@ class FlowModule(LightningModule):
             raise FlowzooError(
                 "The columns are not in the flow's order. Give the DataModule flow=."
             )
+        # Later hooks run after the replicas have been made equal, and would let them drift apart.
         if stage == "fit" and not self.flow.initialized and hasattr(data, "shuffled"):
             rows = data.shuffled()
             self.flow.eval().initialize(self.flow.codec.check(rows.values), rows.context)

@@ -1,5 +1,6 @@
 """One training run, from a checked config to a trained flow and its run folder."""
 
+import signal
 import sys
 import time
 import warnings
@@ -33,6 +34,7 @@ from flowzoo.training.processes import exiting_on_signals, is_child, tied_to_par
 from flowzoo.training.progress import ProgressBar, show_columns
 from flowzoo.training.tracking import Tracker
 from flowzoo.training.trainer import (
+    check_trainer,
     is_first_process,
     make_trainer,
     quiet_lightning,
@@ -75,9 +77,12 @@ class Run:
             if stop.step is not None and self._first:
                 command = f"flowzoo fit --resume --out {self.folder}"
                 print(f"Stopped at step {stop.step:,}. Continue with: {command}", file=sys.stderr)
-            raise KeyboardInterrupt if stop.number == 2 else SystemExit(128 + stop.number) from None
+            raise (
+                KeyboardInterrupt if stop.number == signal.SIGINT else SystemExit(128 + stop.number)
+            ) from None
 
     def _train(self) -> Flow:
+        check_trainer(self.config.trainer)
         self._first = is_first_process(self.config.trainer)
         folder = self.folder
         resumed = bool(self.resume and folder and (folder / runfolder.CONFIG).exists())

@@ -31,8 +31,8 @@ FIXED = {
 }
 
 
-def is_first_process(section: dict[str, Any]) -> bool:
-    """Checks the section too. Lightning knows the rank as soon as it has a Trainer."""
+def check_trainer(section: dict[str, Any]) -> None:
+    """Refuse what Lightning would only stumble over later, or without naming the cause."""
     known = set(inspect.signature(Trainer).parameters) - {*FIXED, "callbacks", "plugins"}
     for key in section:
         if key not in known:
@@ -46,6 +46,10 @@ def is_first_process(section: dict[str, Any]) -> bool:
     for key in ("accumulate_grad_batches", "limit_val_batches", "limit_train_batches"):
         if section.get(key) == 0:
             raise FlowzooError(f"trainer.{key} must be above zero.")
+
+
+def is_first_process(section: dict[str, Any]) -> bool:
+    """Lightning knows the rank as soon as it has a Trainer."""
     return make_trainer(section | {"max_epochs": 1}, []).is_global_zero
 
 
