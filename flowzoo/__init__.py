@@ -11,6 +11,7 @@ _HOMES = {
     "data.dataset": ["Dataset", "Splits"],
     "errors": ["FlowzooError"],
     "flow.autoregressive": ["Autoregressive"],
+    "flow.chain": ["Chain", "MakeLayers"],
     "flow.contracts": ["ALL", "Conditioner", "Layer", "Map", "MaskedConditioner", "Prior", "Shape"],
     "flow.coupling": ["Coupling"],
     "flow.flow": ["Flow"],
@@ -27,6 +28,7 @@ if TYPE_CHECKING:
     from flowzoo.data.dataset import Dataset, Splits
     from flowzoo.errors import FlowzooError
     from flowzoo.flow.autoregressive import Autoregressive
+    from flowzoo.flow.chain import Chain, MakeLayers
     from flowzoo.flow.contracts import ALL, Conditioner, Layer, Map, MaskedConditioner, Prior, Shape
     from flowzoo.flow.coupling import Coupling
     from flowzoo.flow.flow import Flow

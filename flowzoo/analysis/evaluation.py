@@ -70,12 +70,8 @@ def evaluate(flow: Flow, rows: Rows, truth: TrueDensity = None) -> dict[str, Any
     """One group of metrics.json."""
     log_prob = flow.log_prob(rows.values, rows.context).cpu()
     # A NaN from a complete row is the model's fault, and must show in the mean.
-    cells = (
-        rows.values.flatten(1)
-        if rows.context is None
-        else torch.cat([rows.values, rows.context], 1)
-    )
-    incomplete = log_prob.isnan() & cells.isnan().any(1)
+    parts = [part.flatten(1) for part in (rows.values, rows.context) if part is not None]
+    incomplete = log_prob.isnan() & torch.stack([part.isnan().any(1) for part in parts]).any(0)
     weight = None if rows.weight is None else rows.weight[~incomplete]
     result = figures(sums(log_prob[~incomplete], weight)) | {"incomplete": int(incomplete.sum())}
     if flow.codec.discrete:

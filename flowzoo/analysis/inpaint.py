@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 
 from flowzoo.errors import unknown
+from flowzoo.flow.chain import cut
 from flowzoo.flow.flow import Flow
 
 STEPS = 200
@@ -36,7 +37,9 @@ def named_mask(name: str, shape: torch.Size) -> Tensor:
     return masks[name.lower()].expand(count, 1, height, width)
 
 
-def inpaint(flow: Flow, pixels: Tensor, hidden: Tensor) -> Iterator[Tensor]:
+def inpaint(
+    flow: Flow, pixels: Tensor, hidden: Tensor, context: Tensor | None = None
+) -> Iterator[Tensor]:
     """The uint8 images with their `hidden` pixels filled in, a chunk at a time.
 
     The step is the paper's, 10 / (100 + i), but each pixel's gradient is divided by its running
@@ -45,17 +48,23 @@ def inpaint(flow: Flow, pixels: Tensor, hidden: Tensor) -> Iterator[Tensor]:
     over the second half of the steps.
     """
     pixels = flow.codec.check(pixels)
-    samples = flow.codec.encode(flow.sample(512), 0.5)[0].to(flow.dtype)
+    if context is None:
+        drawn = flow.sample(512)
+    else:
+        drawn = flow.sample((), context[torch.arange(512) % len(context)])
+        context = flow.encode_context(context.to(flow.device))
+    samples = flow.codec.encode(drawn, 0.5)[0].to(flow.dtype)
     mean, spread = samples.mean(0), samples.std(0)
     size = min(flow.chunk_rows, 256)
-    for part, mask in zip(pixels.split(size), hidden.split(size), strict=True):
-        part, mask = part.to(flow.device), mask.to(flow.device)
+    for start in range(0, len(pixels), size):
+        part, mask = (whole[start : start + size].to(flow.device) for whole in (pixels, hidden))
+        given = cut(context, start, start + size)
         seen = flow.codec.encode(part, 0.5)[0].to(flow.dtype)
         x = torch.where(mask, mean, seen)
         squares, total = torch.zeros_like(x), torch.zeros_like(x)
         for i in range(STEPS):
             with torch.enable_grad():
-                (gradient,) = torch.autograd.grad(flow.density(x.requires_grad_()).sum(), x)
+                (gradient,) = torch.autograd.grad(flow.density(x.requires_grad_(), given).sum(), x)
             squares.lerp_(gradient.square(), 0.1)
             direction = gradient / ((squares / (1 - 0.9 ** (i + 1))).sqrt() + 1e-8)
             step = RATE * 10 / (100 + i) * spread * (direction + NOISE * torch.randn_like(x))

@@ -10,7 +10,7 @@ from flowzoo.cli.shared import (
     NamedData,
     Seed,
     check_output,
-    pixels_of,
+    images_of,
     progress,
     reading,
     say,
@@ -19,8 +19,7 @@ from flowzoo.cli.shared import (
 from flowzoo.errors import FlowzooError
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
+    from flowzoo.data.dataset import Rows
     from flowzoo.flow.flow import Flow
 
 PICTURED = 16
@@ -79,9 +78,9 @@ def fill(
         raise FlowzooError(
             "For images, give a mask and a .png or .npy file: --mask top -o out.png."
         )
-    pixels = pixels_of(flow, data, overrides)
+    images = images_of(flow, data, overrides)
     _inpaint(
-        flow, pixels, mask, n or (PICTURED if output.suffix.lower() == ".png" else None), output
+        flow, images, mask, n or (PICTURED if output.suffix.lower() == ".png" else None), output
     )
 
 
@@ -120,20 +119,21 @@ def _impute(flow: "Flow", data: Path, settings: Any, draws: int | None, output: 
         )
 
 
-def _inpaint(flow: "Flow", pixels: "Tensor", mask: str, n: int | None, output: Path) -> None:
+def _inpaint(flow: "Flow", images: "Rows", mask: str, n: int | None, output: Path) -> None:
     import torch
 
     from flowzoo.analysis.inpaint import inpaint, named_mask
     from flowzoo.data.images import write_images
     from flowzoo.data.masks import read_mask
 
+    pixels = images.values
     if Path(mask).is_file():
         hidden = torch.from_numpy(read_mask(Path(mask), pixels.shape))[:n]
     else:
         hidden = named_mask(mask, pixels[:n].shape)
     pixels, parts = pixels[:n], []
     with progress("Filling") as show:
-        for part in inpaint(flow, pixels, hidden):
+        for part in inpaint(flow, pixels, hidden, images[:n].context):
             parts.append(part)
             show(sum(map(len, parts)) / len(pixels))
     filled = torch.cat(parts)

@@ -34,7 +34,10 @@ def fit(
         typer.Option(metavar="FILE", help="Validation data. Default: a tenth of SOURCE."),
     ] = None,
     given: Annotated[
-        list[str] | None, typer.Option(metavar="COLS", help="Columns to condition on, with commas.")
+        list[str] | None,
+        typer.Option(
+            metavar="COLS", help="Columns to condition on, with commas. For images, class."
+        ),
     ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLS", help="Columns to leave out, with commas.")
@@ -102,7 +105,7 @@ def _summarize(run: Any, flow: Any) -> None:
     if run.offline_record:
         lines["W&B"] = shlex.join(["wandb", "sync", os.path.relpath(run.offline_record)])
     command = ["flowzoo", "sample", str(folder)]
-    for column in getattr(flow.codec, "given", []):
+    for column in flow.codec.given:
         center = flow.codec.context_coder.scaler.center[flow.codec.given.index(column)]
         command += [
             "--given",

@@ -3,7 +3,7 @@ from typing import Annotated
 
 import typer
 
-from flowzoo.cli.shared import DataOptions, Model, NamedData, check_output, pixels_of
+from flowzoo.cli.shared import DataOptions, Model, NamedData, check_output, images_of
 from flowzoo.errors import FlowzooError
 
 
@@ -28,9 +28,10 @@ def interpolate(
     flow = load(model)
     if len(flow.codec.shape) != 3:
         raise FlowzooError("This command takes an image model. For a table, use Flow.interpolate.")
-    pixels = pixels_of(flow, data, parse_overrides(words or []))[: n + 1]
-    if len(pixels) < 2:
+    images = images_of(flow, data, parse_overrides(words or []))[: n + 1]
+    if len(images) < 2:
         raise FlowzooError(f"Interpolation needs two images, and {data} holds one.")
     with torch.no_grad():
-        walks = flow.interpolate(pixels[:-1], pixels[1:], steps)
+        start, end = images[:-1], images[1:]
+        walks = flow.interpolate(start.values, end.values, steps, start.context)
     write_images(walks.transpose(0, 1).flatten(0, 1).numpy(), output, steps)

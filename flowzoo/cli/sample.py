@@ -21,7 +21,11 @@ def sample(
     seed: Seed = None,
     given: Annotated[
         list[str] | None,
-        typer.Option(metavar="COL=VALUE", help="For a conditional model, once for each column."),
+        typer.Option(
+            metavar="COL=VALUE",
+            help="For a conditional model, once for each column. For images, class=VALUE; "
+            "without it, each class in turn.",
+        ),
     ] = None,
     temperature: Annotated[
         float, typer.Option(min=0, help="Below 1 gives more typical samples, and less variety.")
@@ -43,18 +47,12 @@ def sample(
 
     check_output(output, model)
     flow = load(model)
-    codec, context = flow.codec, flow.codec.check_context(_given(given or [], flow.codec))
+    codec = flow.codec
     seed_torch(seed)
     if not isinstance(codec, TableCodec):
-        from flowzoo.data.images import write_images
-
-        if output is None or output.suffix.lower() not in (".png", ".npy"):
-            raise FlowzooError("Images need a file that ends in .png or .npy: add -o samples.png.")
-        most = MOST_PICTURED if output.suffix.lower() == ".png" else MOST_PIXELS // flow.features
-        if not 1 <= (count := 64 if n is None else n) <= most:
-            raise FlowzooError(f"{output} can take 1 to {most:,} of these images, not {count:,}.")
-        write_images(flow.sample(count, context, temperature).numpy(), output)
+        _images(flow, n, given or [], temperature, output)
         return
+    context = codec.check_context(_given(given or [], codec))
     count = 1000 if n is None else n
     if output is not None and output.suffix.lower() == ".png":
         from flowzoo.analysis.pictures import write
@@ -78,9 +76,28 @@ def sample(
     write_table(frames(), output)
 
 
+def _images(flow: Any, n: int | None, given: list[str], heat: float, output: Path | None) -> None:
+    """Without a class, a class-conditional model takes its classes in turn."""
+    from flowzoo.data.images import write_images
+
+    if output is None or output.suffix.lower() not in (".png", ".npy"):
+        raise FlowzooError("Images need a file that ends in .png or .npy: add -o samples.png.")
+    classes = flow.codec.given[0].levels if flow.codec.given and not given else []
+    columns = len(classes) if 4 <= len(classes) <= 16 else None
+    most = MOST_PICTURED if output.suffix.lower() == ".png" else MOST_PIXELS // flow.features
+    if not 1 <= (count := 8 * (columns or 8) if n is None else n) <= most:
+        raise FlowzooError(f"{output} can take 1 to {most:,} of these images, not {count:,}.")
+    if classes:
+        in_turn = {flow.codec.given[0].name: [classes[i % len(classes)] for i in range(count)]}
+        pixels = flow.sample((), in_turn, heat)
+    else:
+        pixels = flow.sample(count, _given(given, flow.codec), heat)
+    write_images(pixels.numpy(), output, columns)
+
+
 def _given(words: list[str], codec: Any) -> dict[str, Any] | None:
     """COL=VALUE words. One word may hold several with commas, if each starts with a column."""
-    names = [column.name for column in getattr(codec, "given", [])]
+    names = [column.name for column in codec.given]
     if names and not words:
         example = " ".join(f"--given {shlex.quote(name)}=VALUE" for name in names)
         raise FlowzooError(f"This model is conditional. Add {example}.")

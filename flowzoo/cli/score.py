@@ -27,9 +27,9 @@ def score(
 
     from flowzoo.api import load
     from flowzoo.config.overrides import parse_overrides
+    from flowzoo.data.classes import image_rows
     from flowzoo.data.encoding import faults
-    from flowzoo.data.images import read_images
-    from flowzoo.data.sources import image_size
+    from flowzoo.data.sources import get_images
     from flowzoo.data.streaming import stream
     from flowzoo.data.tables import write_table
     from flowzoo.flow.codecs import TableCodec
@@ -38,8 +38,10 @@ def score(
     settings, flow = reading(parse_overrides(words or [])), load(model)
     codec = flow.codec
     if not isinstance(codec, TableCodec):
-        images = read_images(data, size=image_size(settings))
-        scores = flow.log_prob(images.pixels).double().numpy()
+        images = get_images(data, settings, codec.shape)
+        found = image_rows(images, codec, settings, str(data))
+        with torch.no_grad():
+            scores = flow.log_prob(found.values, found.context).double().numpy()
         names = images.names or range(1, len(scores) + 1)
         write_table([pd.DataFrame({"image": names, "log_prob": scores})], output)
         return

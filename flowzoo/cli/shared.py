@@ -13,9 +13,8 @@ import typer
 from flowzoo.errors import FlowzooError
 
 if TYPE_CHECKING:
-    from torch import Tensor
-
     from flowzoo.config.settings import DataSettings
+    from flowzoo.data.dataset import Rows
     from flowzoo.flow.flow import Flow
 
 Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
@@ -64,14 +63,14 @@ def is_dataset(data: str) -> bool:
     return not Path(data).exists() and any(entry.name == data for entry in entries("dataset"))
 
 
-def pixels_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Tensor":
+def images_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Rows":
     """The images of a file or folder, or the test images of a named data set."""
     from flowzoo.data.loading import load_data, read_for
 
     if not is_dataset(data):
-        return read_for(flow.codec, data, reading(overrides)).values
+        return read_for(flow.codec, data, reading(overrides))
     settings = reading({"data.dataset": data} | overrides)
-    return load_data(settings, 0, codec=flow.codec).held_out.values
+    return load_data(settings, 0, codec=flow.codec).held_out
 
 
 @contextmanager

@@ -207,7 +207,8 @@ def _unrolled(layers: Any) -> list[Any]:
     flat = []
     for item in layers:
         if not (isinstance(item, dict) and "repeat" in item):
-            flat.append(item)
+            holds_layers = isinstance(item, dict) and isinstance(item.get("layers"), list)
+            flat.append(item | {"layers": _unrolled(item["layers"])} if holds_layers else item)
             continue
         rounds, inner = item["repeat"], _unrolled(item.get("layers"))
         if set(item) != {"repeat", "layers"}:

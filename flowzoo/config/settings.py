@@ -28,6 +28,7 @@ class DataSettings:
     kinds: dict[str, Any] = field(default_factory=dict)
     infer: bool = True
     resize: Count | list[Count] | None = None
+    label: str | None = None
     encoding: str = "utf-8"
     separator: str | None = None
     decimal: str | None = None
@@ -118,6 +119,7 @@ TEXT = {
         f"data.{key}"
         for key in ("path", "val", "test", "root", "weight", "encoding", "separator", "decimal")
     ),
+    "data.label",
     *(f"wandb.{key}" for key in ("mode", "project", "entity", "group", "name")),
 }
 

@@ -12,13 +12,15 @@ from flowzoo.flow.codecs import Codec
 class Splits:
     """Rows of a table, (rows, columns), or uint8 images, (rows, channels, height, width).
 
-    Without `val`, training holds out a share of `train`.
+    Without `val`, training holds out a share of `train`. `labels` has the class of each image,
+    under the name of its split.
     """
 
     train: Tensor
     val: Tensor | None = None
     test: Tensor | None = None
     columns: list[str] | None = None
+    labels: dict[str, Tensor] = field(default_factory=dict)
 
 
 class Dataset:

@@ -120,13 +120,13 @@ def _read_folder(folder: Path, size: tuple[int, int] | None) -> Images:
     relative = [file.relative_to(folder) for file in files]
     labels = classes = None
     if all(len(name.parts) > 1 for name in relative):
-        labels, classes = _classes(np.array([name.parts[0] for name in relative]))
+        labels, classes = classes_of(np.array([name.parts[0] for name in relative]))
     names = [name.as_posix() for name in relative]
     return Images(_read_pictures(files, size), names, labels, classes)
 
 
-def _classes(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
-    classes, labels = np.unique(values, return_inverse=True)
+def classes_of(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    classes, labels = np.unique(values.ravel(), return_inverse=True)
     return labels.astype(np.int64), [str(name) for name in classes]
 
 
@@ -189,7 +189,7 @@ def _read_arrays(path: Path, size: tuple[int, int] | None) -> Images:
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
         cause = getattr(error, "strerror", None) or "it is damaged or holds pickled objects"
         raise FlowzooError(f"Cannot read {path}: {cause}.") from error
-    labels, classes = (None, None) if values is None else _classes(values)
+    labels, classes = (None, None) if values is None else classes_of(values)
     return Images(to_pixels(array, str(path), size), None, labels, classes)
 
 

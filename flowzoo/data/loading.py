@@ -8,9 +8,10 @@ import numpy as np
 import torch
 
 from flowzoo.config.settings import DataSettings
+from flowzoo.data.classes import image_codec, image_rows
 from flowzoo.data.dataset import Rows, RunData
 from flowzoo.data.encoding import faults, labelled_names, to_rows
-from flowzoo.data.sources import are_images, get_frame, get_pixels, named_dataset, source_name
+from flowzoo.data.sources import are_images, get_frame, get_images, named_dataset, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec
 from flowzoo.flow.codecs.frames import match, matcher, places_in
@@ -26,8 +27,9 @@ def read_for(codec: Codec, data: Any, settings: DataSettings) -> Rows:
     if isinstance(codec, TableCodec):
         rows = to_rows(get_frame(data, settings, labelled_names(codec)), codec, source_name(data))
     else:
-        pixels = get_pixels(data, settings, codec.shape)
-        rows = Rows(pixels, number=torch.arange(1, len(pixels) + 1))
+        rows = image_rows(
+            get_images(data, settings, codec.shape), codec, settings, source_name(data)
+        )
     if not len(rows):
         raise FlowzooError(f"{source_name(data)}: there are no rows.")
     return rows
@@ -77,6 +79,8 @@ def load_data(
                 p if p is None else get_frame(p, settings).set_axis(splits.columns, axis=1)
                 for p in parts
             ]
+        for i, split in enumerate(("train", "val", "test")):
+            parts[i] = (parts[i], splits.labels[split]) if split in splits.labels else parts[i]
         train, val, test = parts[0], parts[1] if val is None else val, test or parts[2]
     if codec is not None and images != isinstance(codec, ImageCodec):
         raise FlowzooError(
@@ -84,15 +88,11 @@ def load_data(
         )
     left_out: dict[str, str] = {}
     if images:
-        if settings.drop or settings.given or settings.weight or settings.kinds:
-            raise FlowzooError(
-                "Images have no columns to drop, give, weight by or set the kind of."
-            )
-        pixels = get_pixels(train, settings, codec.shape if codec else None)
-        codec, rows = codec or ImageCodec(tuple(pixels.shape[1:])), Rows(pixels)
+        found = get_images(train, settings, codec.shape if codec else None)
+        codec = image_codec(found, settings, codec, source_name(train))
+        rows = image_rows(found, codec, settings, source_name(train))
         if val is None:
-            order = torch.from_numpy(np.random.default_rng(seed).permutation(len(pixels)))
-            rows = Rows(pixels[order], number=order + 1)
+            rows = rows[torch.from_numpy(np.random.default_rng(seed).permutation(len(rows)))]
     else:
         codec, rows, left_out = _table(train, val, settings, seed, codec, dataset is None)
     if val is None:

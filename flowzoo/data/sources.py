@@ -10,10 +10,10 @@ from torch import Tensor
 
 from flowzoo.config.settings import DataSettings
 from flowzoo.data.dataset import Dataset
-from flowzoo.data.images import as_pixels, holds_images, read_images
+from flowzoo.data.images import Images, as_pixels, classes_of, holds_images, read_images
 from flowzoo.data.tables import read_table
 from flowzoo.errors import FlowzooError
-from flowzoo.flow.codecs import as_tensor, is_frame
+from flowzoo.flow.codecs import is_frame
 from flowzoo.flow.codecs.frames import names_of
 from flowzoo.registry import factory
 
@@ -41,7 +41,7 @@ def true_density(settings: DataSettings) -> Callable[[Tensor], Tensor | None] | 
 
 def are_images(settings: DataSettings, data: Any = None) -> bool:
     if data is not None:
-        return not is_frame(data) and np.ndim(data) > 2
+        return _is_labelled(data) or (not is_frame(data) and np.ndim(data) > 2)
     if dataset := named_dataset(settings):
         return dataset.images
     if settings.path is None:
@@ -87,19 +87,31 @@ def image_size(settings: DataSettings) -> tuple[int, int] | None:
     return None if size is None else (size[0], size[1])
 
 
-def get_pixels(data: Any, settings: DataSettings, shape: tuple[int, ...] | None = None) -> Tensor:
-    """A folder, file, array or tensor as uint8 images, which must have `shape` if it is given."""
+def get_images(data: Any, settings: DataSettings, shape: tuple[int, ...] | None = None) -> Images:
+    """A folder, a file, an array or tensor, or a pair of one and its labels, as uint8 images.
+
+    They must have `shape` if it is given.
+    """
     if isinstance(data, str | Path):
-        array = read_images(Path(data), size=image_size(settings)).pixels
+        images = read_images(Path(data), size=image_size(settings))
     elif settings.resize:
         raise FlowzooError("data.resize applies to files, not to a named data set or an array.")
     else:
-        array = as_pixels(
-            np.asarray(data.detach().cpu() if isinstance(data, Tensor) else data), "The data"
+        pixels, *labels = (
+            np.asarray(part.detach().cpu() if isinstance(part, Tensor) else part)
+            for part in (data if _is_labelled(data) else [data])
         )
-    if shape is not None and array.shape[1:] != shape:
+        if labels and len(labels[0]) != len(pixels):
+            raise FlowzooError(f"There are {len(pixels)} images but {len(labels[0])} labels.")
+        classes = classes_of(labels[0]) if labels else (None, None)
+        images = Images(as_pixels(pixels, "The data"), None, *classes)
+    if shape is not None and images.pixels.shape[1:] != shape:
         raise FlowzooError(
-            f"{source_name(data)}: the images have shape {array.shape[1:]}, but the model's have "
-            f"{shape}. data.resize changes height and width."
+            f"{source_name(data)}: the images have shape {images.pixels.shape[1:]}, but the "
+            f"model's have {shape}. data.resize changes height and width."
         )
-    return as_tensor(array, "images")
+    return images
+
+
+def _is_labelled(data: Any) -> bool:
+    return isinstance(data, tuple) and [np.ndim(part) > 2 for part in data[:3]] == [True, False]

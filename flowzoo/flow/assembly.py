@@ -5,9 +5,10 @@ from typing import Any
 
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.budget import allocation_limit
+from flowzoo.flow.chain import made
 from flowzoo.flow.codecs import Codec
 from flowzoo.flow.flow import Flow
-from flowzoo.registry import complete, factory
+from flowzoo.registry import complete, factory, names_in
 
 MAX_LAYERS = 1000
 MAX_VALUES = 1 << 31
@@ -15,11 +16,15 @@ MAX_VALUES = 1 << 31
 
 def check_architecture(architecture: dict[str, Any]) -> dict[str, Any]:
     """The architecture with every name and option checked and every default spelt out."""
+    too_many = FlowzooError(f"A flow can have at most {MAX_LAYERS} layers.")
     if len(architecture["layers"]) > MAX_LAYERS:
-        raise FlowzooError(f"A flow can have at most {MAX_LAYERS} layers.")
+        raise too_many
+    layers = [complete("layer", spec) for spec in architecture["layers"]]
+    if sum(kind == "layer" for spec in layers for kind, _ in names_in("layer", spec)) > MAX_LAYERS:
+        raise too_many
     return {
         "name": str(architecture["name"]),
-        "layers": [complete("layer", spec) for spec in architecture["layers"]],
+        "layers": layers,
         "prior": complete("prior", architecture["prior"]),
     }
 
@@ -31,10 +36,9 @@ def assemble(
     too_large: str = f"The model would hold over {MAX_VALUES:,} values. Lower its width or depth.",
 ) -> Flow:
     """An untrained flow in eval mode, from a checked architecture."""
-    shape, context, layers = codec.shape, codec.context_coder.size, []
+    context = codec.context_coder.size
     with allocation_limit(limit, too_large):
-        for spec in architecture["layers"]:
-            layers.append(factory("layer", spec)(shape, context))
-            shape = layers[-1].output_shape
-        prior = factory("prior", architecture["prior"])(math.prod(shape), context)
+        makers = (factory("layer", spec) for spec in architecture["layers"])
+        layers = made(makers, codec.shape, context)
+        prior = factory("prior", architecture["prior"])(math.prod(codec.shape), context)
     return Flow(codec, layers, prior, architecture).eval()

@@ -31,6 +31,13 @@ class Autoregressive(Conditioned):
             )
         self.codomain = self.map.codomain
 
+    @property
+    def inverse_footprint(self) -> int:
+        """A conditioner that steps gives one coordinate's parameters at a time."""
+        if type(self.conditioner).steps is MaskedConditioner.steps:
+            return self.footprint
+        return max(self.features, self.map.params, self.map.footprint, self.footprint // 16)
+
     def _ordered(self, x: Tensor) -> Tensor:
         return x.flatten(1).flip(1) if self.flip else x.flatten(1)
 
@@ -45,15 +52,17 @@ class Autoregressive(Conditioned):
 
     def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         ordered = self._ordered(y)
-        if torch.is_grad_enabled():
+        if torch.is_grad_enabled() and not self.conditioner.differentiable_steps:
             steps = MaskedConditioner.steps(self.conditioner, ordered, context)
         else:
             steps = self.conditioner.steps(ordered, context)
         columns: list[Tensor] = []
-        log_det = y.new_zeros(len(y))
-        for i, column in enumerate(ordered.T.contiguous()):
+        log_slopes = []
+        for i, column in enumerate(ordered.T.contiguous().unbind()):
             params = steps.send(columns[-1]) if columns else next(steps)
             value, log_slope = self.map.inverse(column[:, None], params, slice(i, i + 1))
             columns.append(value)
-            log_det = log_det + log_slope[:, 0]
-        return self._ordered(torch.cat(columns, 1)).reshape(y.shape), log_det
+            log_slopes.append(log_slope.T)
+        # Joined with the rows last, which copies whole blocks.
+        x = torch.cat([column.T for column in columns]).T
+        return self._ordered(x).reshape(y.shape), torch.cat(log_slopes).sum(0)

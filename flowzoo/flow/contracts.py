@@ -43,6 +43,11 @@ class Layer(Part):
         self.shape = self.output_shape = tuple(shape)
         self.features = self.footprint = math.prod(shape)
 
+    @property
+    def inverse_footprint(self) -> int:
+        """`footprint`, for the inverse."""
+        return self.footprint
+
     def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """y, (rows, *output_shape), and log |det ∂y/∂x|, (rows,)."""
         raise NotImplementedError
@@ -64,6 +69,8 @@ class Map(Part):
 
     params: int
     codomain: constraints.Constraint = constraints.real
+    footprint = 0
+    """Values in the largest temporary tensor for one coordinate, if it exceeds `params`."""
     squared: tuple[str, ...] = ()
     """Own parameters whose squares are the weights of `network`."""
 
@@ -109,6 +116,9 @@ class Conditioner(Part):
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         raise NotImplementedError
 
+    def attach(self, map: Map) -> None:
+        """Meet the map that takes these parameters. Most conditioners have no use for it."""
+
     def flat(self, x: Tensor, context: Tensor | None) -> Tensor:
         """The parameters as a map takes them, (rows, n, params), in the precision of x."""
         if self.training and self.low_precision:
@@ -120,11 +130,14 @@ class Conditioner(Part):
 class MaskedConditioner(Conditioner):
     """A conditioner on flat rows whose output i depends only on the inputs before i."""
 
+    differentiable_steps = False
+    """Whether a subclass's `steps` may also run with gradients on."""
+
     def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
         """Yield each coordinate's parameters, (rows, 1, params), and be sent its value, (rows, 1).
 
-        This takes one pass for each coordinate. A subclass may do better, and its version is
-        only used with gradients off, so it is free to write into buffers.
+        This takes one pass for each coordinate. A subclass may do better. Unless it sets
+        `differentiable_steps`, its version runs with gradients off, and may write into buffers.
         """
         x = torch.zeros_like(like)
         for i in range(like.shape[1]):

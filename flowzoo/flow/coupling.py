@@ -16,8 +16,8 @@ class Coupling(Conditioned):
     """y₁ = x₁ and y₂ = map(x₂; conditioner(x₁)) (Dinh, Krueger and Bengio 2014).
 
     `mask` splits the values into odd and even ones, the channels into two halves, or the pixels
-    into the colours of a checkerboard. `flip` swaps the roles of the two parts. A single value is
-    always the part that changes.
+    into the colours of a checkerboard; "auto" takes the channels if there are several. `flip`
+    swaps the roles of the two parts. A single value is always the part that changes.
     """
 
     kept: Tensor | None
@@ -29,10 +29,12 @@ class Coupling(Conditioned):
         *,
         map: MakeMap,
         conditioner: MakeConditioner,
-        mask: Literal["odd-even", "channels", "checkerboard"] = "odd-even",
+        mask: Literal["odd-even", "channels", "checkerboard", "auto"] = "odd-even",
         flip: bool = False,
     ) -> None:
         super().__init__(shape, context)
+        if mask == "auto":
+            mask = "channels" if len(shape) == 3 and shape[0] > 1 else "checkerboard"
         board = mask == "checkerboard" and len(shape) == 3
         self.view = self.shape if board or mask == "channels" else (self.features,)
         size, rest, kept = self.view[0], self.view[1:], None

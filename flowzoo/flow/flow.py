@@ -4,25 +4,23 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import torch
 from torch import Tensor, nn
 from torch.distributions import constraints
 
 from flowzoo.errors import FlowzooError
+from flowzoo.flow.chain import Chain, cut, rows_at_once
 from flowzoo.flow.codecs import Codec, TableCodec, as_tensor
 from flowzoo.flow.contracts import Layer, Part, Prior
 from flowzoo.flow.distribution import FlowDistribution
-from flowzoo.flow.support import elementwise, joins, outside
+from flowzoo.flow.support import elementwise, outside
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Compute = Callable[[Tensor, Tensor | None], Tensor]
-
-CHUNK_VALUES = {"cpu": 1 << 21}
-CHUNK_VALUES_ELSEWHERE = 1 << 26
 
 
 class Flow(nn.Module):
@@ -45,14 +43,7 @@ class Flow(nn.Module):
         self.features = math.prod(codec.shape)
         context = torch.zeros(1, codec.context_coder.size) if codec.context else None
         self.support = elementwise(prior(context).support)
-        joined: list[Layer] = []
-        shape = codec.shape
-        codomain: constraints.Constraint = constraints.real
-        for layer in layers:
-            joined += [*joins(shape, codomain, constraints.real), layer]
-            shape, codomain = layer.output_shape, layer.codomain
-        self.layers = nn.ModuleList(joined + joins(shape, codomain, self.support))
-        self.latent_shape = shape
+        self.layers = Chain(codec.shape, layers, self.support)
         self.register_buffer("initialized", torch.tensor(False))
 
     # What users call.
@@ -80,7 +71,8 @@ class Flow(nn.Module):
             raise FlowzooError(
                 f"z needs {self.features} values in each row, but has shape {tuple(z.shape)}."
             )
-        rows = self._over_rows(self._decode, z, (self.features,), self.codec.check_context(context))
+        context = self.codec.check_context(context)
+        rows = self._over_rows(self._decode, z, (self.features,), context, inverse=True)
         return self.codec.rounded(rows, self.dtype)
 
     @torch.no_grad()
@@ -135,17 +127,11 @@ class Flow(nn.Module):
 
     def transform(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """z and log |det ∂z/∂x|."""
-        total = x.new_zeros(len(x))
-        for layer in self.layers:
-            x, log_det = layer(x, context)
-            total = total + log_det
-        return x.flatten(1), total
+        z, log_det = self.layers(x, context)
+        return z.flatten(1), log_det
 
     def untransform(self, z: Tensor, context: Tensor | None = None) -> Tensor:
-        x = z.unflatten(1, self.latent_shape)
-        for layer in reversed(self._layers):
-            x = layer.inverse(x, context)[0]
-        return x
+        return self.layers.inverse(z.unflatten(1, self.layers.output_shape), context)[0]
 
     def density(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         z, log_det = self.transform(x, context)
@@ -166,15 +152,13 @@ class Flow(nn.Module):
     def initialize(self, rows: Tensor, context: Tensor | None = None) -> None:
         """Fit the codec, and then each layer in turn, to training rows in random order."""
         self.codec.initialize(rows, context)
-        wanted = [layer.sample_rows for layer in self._layers]
-        limits = [int(min(max(wanted[i:]), len(rows))) for i in range(len(wanted))]
-        self._visit("initialize", rows, context, limits)
+        self._visit("initialize", rows, context, int(min(self.layers.sample_rows, len(rows))))
         self.initialized.fill_(True)
 
     @torch.no_grad()
     def finish(self, rows: Tensor, context: Tensor | None = None) -> None:
         """Let each layer settle what evaluation depends on."""
-        self._visit("finish", rows, context, [min(self.chunk_rows, 256)] * len(self.layers))
+        self._visit("finish", rows, context, min(self.chunk_rows, 256))
 
     def projections(self) -> list[Callable[[], None]]:
         """What to call, with gradients off, after each optimizer step."""
@@ -204,38 +188,29 @@ class Flow(nn.Module):
                 z = torch.lerp(prior.mean, z, temperature)
             return self._decode(z, context)
 
-        return self._over_rows(some, torch.empty(*size, 0), (0,), context)
+        return self._over_rows(some, torch.empty(*size, 0), (0,), context, inverse=True)
 
     @property
     def chunk_rows(self) -> int:
         """How many rows to take at once, so that memory stays bounded."""
-        footprint = max([self.features, *(layer.footprint for layer in self._layers)])
-        return max(1, CHUNK_VALUES.get(self.device.type, CHUNK_VALUES_ELSEWHERE) // footprint)
+        return rows_at_once(self.layers.footprint, self.device)
 
     # Internals.
 
-    @property
-    def _layers(self) -> list[Layer]:
-        return list(self.layers)  # type: ignore[arg-type]
-
-    def _visit(self, step: str, rows: Tensor, context: Tensor | None, limits: list[int]) -> None:
-        """Call one method of each layer on its own input, cut to that layer's limit of rows."""
-        size = self.chunk_rows
+    def _visit(
+        self,
+        step: Literal["initialize", "finish"],
+        rows: Tensor,
+        context: Tensor | None,
+        count: int,
+    ) -> None:
         generator, parts = torch.Generator().manual_seed(0), []
-        for part in rows[: max(limits, default=0)].split(size):
+        for part in rows[:count].split(self.chunk_rows):
             noise = torch.rand(len(part), *self.codec.shape, generator=generator).to(self.device)
             parts.append(self.codec.encode(part.to(self.device), noise)[0].to(self.dtype))
-        x = torch.cat(parts)
-        context = (
-            None if context is None else self.encode_context(context[: len(x)].to(self.device))
-        )
-        for layer, limit, after in zip(self._layers, limits, [*limits[1:], 0], strict=False):
-            getattr(layer, step)(x[:limit], _cut(context, 0, limit))
-            if not after:
-                break
-            x, context = x[:after], _cut(context, 0, after)
-            starts = range(0, len(x), size)
-            x = torch.cat([layer(x[i : i + size], _cut(context, i, i + size))[0] for i in starts])
+        context = cut(context, 0, count)
+        context = self.encode_context(None if context is None else context.to(self.device))
+        self.layers.visit(step, torch.cat(parts), context)
 
     def _over_data(self, compute: Compute, data: Any, context: Any) -> Tensor:
         rows, context = self.codec.check(data), self.codec.check_context(context, data)
@@ -247,6 +222,7 @@ class Flow(nn.Module):
         rows: Tensor,
         shape: tuple[int, ...],
         context: Tensor | None,
+        inverse: bool = False,
     ) -> Tensor:
         """Broadcast rows against the context, and compute on flat chunks of both."""
         batch = rows.shape[: rows.ndim - len(shape)]
@@ -261,7 +237,8 @@ class Flow(nn.Module):
                 ) from None
             context = context.expand(*batch, -1).reshape(batch.numel(), self.codec.context)
         rows = rows.expand(*batch, *shape).reshape(batch.numel(), *shape)
-        count, size = len(rows), self.chunk_rows
+        footprint = self.layers.inverse_footprint if inverse else self.layers.footprint
+        count, size = len(rows), rows_at_once(footprint, self.device)
         if not count:  # one made-up row gives the result's shape, and no layer sees an empty batch
             rows = rows.new_ones(1, *shape)
             context = None if context is None else context.new_ones(1, self.codec.context)
@@ -286,10 +263,6 @@ class Flow(nn.Module):
     def _decode(self, z: Tensor, context: Tensor | None) -> Tensor:
         z, context, _, unusable = _finite(z.to(self.dtype), self.encode_context(context))
         return self.codec.decode(_blank(self.untransform(z, context), unusable, torch.nan))
-
-
-def _cut(context: Tensor | None, start: int, stop: int) -> Tensor | None:
-    return None if context is None else context[start:stop]
 
 
 def _blank(x: Tensor, rows: Tensor, value: float) -> Tensor:

@@ -23,13 +23,13 @@ def with_gradients(f: Increasing, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]
 def find_root(f: Increasing, y: Tensor) -> Tensor:
     """Newton's method in a bracket that starts as the whole line. NaN where there is no root."""
     tolerance = torch.finfo(y.dtype).eps ** 0.75
-    x = torch.zeros_like(y)
-    low, high = x - torch.inf, x + torch.inf
-    previous = high
-    active = y.isfinite()
-    for _ in range(MAX_STEPS):
-        if not active.any():
-            break
+
+    def unfinished(count: Tensor, *state: Tensor) -> Tensor:
+        return (count < MAX_STEPS) & state[-1].any()
+
+    def improve(
+        count: Tensor, x: Tensor, low: Tensor, high: Tensor, previous: Tensor, active: Tensor
+    ) -> tuple[Tensor, ...]:
         value, log_slope = f(x)
         error = value - y
         low, high = torch.where(error <= 0, x, low), torch.where(error >= 0, x, high)
@@ -42,5 +42,21 @@ def find_root(f: Increasing, y: Tensor) -> Tensor:
         step = torch.where(stalls & (width < torch.inf), x - (low + high) / 2, step)
         x = torch.where(active, x - step + 0 * error, x)  # a NaN from f must reach x
         previous = step.abs()
-        active &= previous > close
+        return count + 1, x, low, high, previous, active & (previous > close)
+
+    x = torch.zeros_like(y)
+    state: tuple[Tensor, ...] = (
+        y.new_zeros(()),
+        x,
+        x - torch.inf,
+        x + torch.inf,
+        x + torch.inf,
+        y.isfinite(),
+    )
+    if torch.compiler.is_compiling():
+        state = torch.while_loop(unfinished, improve, state)
+    else:
+        while unfinished(*state):
+            state = improve(*state)
+    x, active = state[1], state[-1]
     return torch.where(y.isfinite() & x.isfinite() & ~active, x, torch.nan)

@@ -21,7 +21,9 @@ class Conditioned(Layer):
     ) -> None:
         self.map = map(math.prod(changed))
         self.conditioner = conditioner(seen, changed, self.map.params, context)
-        self.footprint = max(self.features, self.conditioner.footprint)
+        self.conditioner.attach(self.map)
+        temporary = math.prod(changed) * self.map.footprint
+        self.footprint = max(self.features, self.conditioner.footprint, temporary)
 
     def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The conditioner's input, and the map's, (rows, n)."""

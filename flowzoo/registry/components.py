@@ -30,6 +30,10 @@ def _parts(kind: str, name: str) -> dict[str, str]:
     }
 
 
+def _each(function: Callable[[Any], Any], specs: Any) -> Any:
+    return [function(spec) for spec in specs] if isinstance(specs, list) else function(specs)
+
+
 def complete(kind: str, spec: object, nesting: int = 0) -> Spec:
     """Check a name or a spec, and spell out every default, in its parts too."""
     if nesting > MAX_NESTING:
@@ -40,7 +44,7 @@ def complete(kind: str, spec: object, nesting: int = 0) -> Spec:
     entry = find(kind, given.pop("name"))
     options = check_options(options_of(kind, entry.value), given, f"'{entry.name}' {kind}")
     for option, part in _parts(kind, entry.name).items():
-        options[option] = complete(part, options[option], nesting + 1)
+        options[option] = _each(partial(complete, part, nesting=nesting + 1), options[option])
     return {"name": entry.name, **options}
 
 
@@ -48,7 +52,7 @@ def factory(kind: str, spec: Spec) -> Callable[..., Any]:
     """The constructor of a completed spec, which still takes its kind's leading arguments."""
     options = {key: value for key, value in spec.items() if key != "name"}
     for option, part in _parts(kind, spec["name"]).items():
-        options[option] = factory(part, options[option])
+        options[option] = _each(partial(factory, part), options[option])
     return partial(find(kind, spec["name"]).value, **options)
 
 
@@ -56,4 +60,5 @@ def names_in(kind: str, spec: Spec) -> Iterator[tuple[str, str]]:
     """The kind and name of a completed spec, and of each of its parts."""
     yield kind, spec["name"]
     for option, part in _parts(kind, spec["name"]).items():
-        yield from names_in(part, spec[option])
+        for inner in spec[option] if isinstance(spec[option], list) else [spec[option]]:
+            yield from names_in(part, inner)

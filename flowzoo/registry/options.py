@@ -23,7 +23,8 @@ class Range:
 class Component:
     """In `Annotated[Callable[..., Map], Component("map")]`: an option that names a component.
 
-    The constructor receives that component's class with its options filled in.
+    The constructor receives that component's class with its options filled in, or a list of them
+    if the annotation is a list.
     """
 
     kind: str
@@ -86,6 +87,8 @@ def _conforms(value: Any, hint: Any) -> bool:
         return isinstance(value, dict) and all(_conforms(key, parts[0]) for key in value)
     if hint is float:
         return type(value) in (int, float) and math.isfinite(value)
+    if origin is Callable:
+        return not isinstance(value, list)
     return type(value) is hint if hint in _WORDS else True
 
 
@@ -106,4 +109,4 @@ def _describe(hint: Any) -> str:
         return f"a list with each item {_describe(parts[0])}"
     if origin is dict:
         return f"keys and values, with each key {_describe(parts[0])}"
-    return _WORDS.get(hint, str(hint))
+    return "a name or a spec" if origin is Callable else _WORDS.get(hint, str(hint))

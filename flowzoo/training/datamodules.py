@@ -9,7 +9,7 @@ from flowzoo.config.settings import DataSettings
 from flowzoo.data.dataset import Rows
 from flowzoo.data.encoding import faults
 from flowzoo.data.loading import held_out_count, read_for
-from flowzoo.data.sources import get_frame, get_pixels
+from flowzoo.data.sources import get_frame, get_images
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, plain_columns
 from flowzoo.flow.flow import Flow
@@ -116,7 +116,8 @@ def _plain_codec(data: Any) -> TableCodec:
 
 
 def _rows(data: Any, codec: Codec) -> Rows:
-    data, context = data if isinstance(data, tuple) else (data, None)
+    labelled = isinstance(codec, ImageCodec) and codec.given
+    data, context = data if isinstance(data, tuple) and not labelled else (data, None)
     rows = read_for(codec, data, DataSettings())
     for reason, where in (faults(codec, rows) if isinstance(codec, TableCodec) else {}).items():
         raise FlowzooError(f"In row {int(where.nonzero()[0]) + 1}, {reason}.")
@@ -138,4 +139,4 @@ class ImageDataModule(_FromData):
     """8-bit images, from arrays, tensors or folders."""
 
     def _codec(self, data: Any) -> Codec:
-        return ImageCodec(tuple(get_pixels(data, DataSettings()).shape[1:]))
+        return ImageCodec(tuple(get_images(data, DataSettings()).pixels.shape[1:]))

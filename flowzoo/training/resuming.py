@@ -39,7 +39,9 @@ def check_same_run(folder: Path, config: RunConfig, data_crc: int) -> str:
         )
     before, now = _decisive(resolve(read_yaml(folder / runfolder.CONFIG))), _decisive(config.tree())
     for key in sorted(before | now, key=lambda key: key == "model.layers"):
-        if before.get(key) != now.get(key):
+        # A setting that is newer than the run has a default that changes nothing.
+        newer = key not in before and not key.startswith("trainer.")
+        if before.get(key) != now.get(key) and not newer:
             change = "" if key == "model.layers" else f" from {before.get(key)} to {now.get(key)}"
             raise FlowzooError(f"Cannot resume {folder}: {key} has changed{change}. {remedy}")
     return str(identity["id"])

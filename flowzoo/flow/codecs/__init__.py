@@ -22,6 +22,7 @@ __all__ = [
 def restore_codec(description: dict[str, Any]) -> Codec:
     """The unfitted codec that gave this `describe()`."""
     if description["type"] == "image":
-        return ImageCodec(tuple(description["shape"]), description["context"])
+        shape, classes = tuple(description["shape"]), description.get("classes", ())
+        return ImageCodec(shape, description["context"], classes)
     columns = [Column(**column) for column in description["columns"]]
     return TableCodec(columns, description["context"], description["weight"], description["width"])

@@ -1,14 +1,16 @@
 """The contract that tables and images share."""
 
 import sys
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from flowzoo.errors import FlowzooError
-from flowzoo.flow.codecs.columns import Column
+from flowzoo.errors import FlowzooError, unknown
+from flowzoo.flow.codecs import frames
+from flowzoo.flow.codecs.columns import Column, plain_columns
 from flowzoo.flow.codecs.context import ContextCoder
 from flowzoo.flow.contracts import Shape
 from flowzoo.flow.precision import KeepsPrecision
@@ -43,6 +45,7 @@ class Codec(KeepsPrecision):
     Attributes:
         row_shape: of one of the user's rows.
         shape: of one row of x.
+        given: the named columns of the context.
         context: how many values condition a row. `context_coder` turns them into a layer's.
         discrete: whether scoring adds noise, which makes a log-probability a lower bound.
         noisy: whether training adds noise.
@@ -50,10 +53,11 @@ class Codec(KeepsPrecision):
 
     discrete = noisy = False
 
-    def __init__(self, row_shape: Shape, shape: Shape, given: list[Column]) -> None:
+    def __init__(self, row_shape: Shape, shape: Shape, given: list[Column], unnamed: int) -> None:
         super().__init__()
-        self.row_shape, self.shape, self.context = row_shape, shape, len(given)
-        self.context_coder = ContextCoder(given)
+        self.row_shape, self.shape, self.given = row_shape, shape, given
+        self.context = len(given) or unnamed
+        self.context_coder = ContextCoder(given or plain_columns(unnamed))
 
     def describe(self) -> dict[str, Any]:
         """The JSON from which `restore_codec` makes this codec again."""
@@ -64,7 +68,30 @@ class Codec(KeepsPrecision):
         raise NotImplementedError
 
     def check_context(self, context: Any, data: Any = None) -> Tensor | None:
-        """The same for the context, (..., context). `data` are the rows, which may hold it."""
+        """The same for the context, (..., context). `data` are the rows, which may hold it.
+
+        Given columns may also come as a mapping of names to values, or in a DataFrame.
+        """
+        names = [column.name for column in self.given]
+        if names and context is None and (is_frame(data) or frames.is_named_row(data, self.given)):
+            context = data
+        if names and frames.is_named_row(context, self.given):
+            context = frames.to_array(context.to_frame().T, self.given)[0]
+        if names and isinstance(context, Mapping):
+            import pandas as pd
+
+            for name in context:
+                if frames.match(frames.matcher(names), name) is None:
+                    raise unknown("given column", name, names)
+            single = all(np.ndim(value) == 0 for value in context.values())
+            rows = frames.to_array(pd.DataFrame([context] if single else context), self.given)
+            context = rows[0] if single else rows
+        elif names and is_frame(context):
+            context = frames.to_array(context, self.given)
+        elif names and context is None:
+            raise FlowzooError(
+                f"This model needs values for its given columns: {frames.listed(names)}."
+            )
         size = self.context
         if context is None and not size:
             return None

@@ -1,6 +1,7 @@
 """The codec of 8-bit images."""
 
 import math
+from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
@@ -9,21 +10,28 @@ from torch import Tensor
 
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.codecs.base import Codec, Noise, as_tensor
-from flowzoo.flow.codecs.columns import plain_columns
+from flowzoo.flow.codecs.columns import Column
 from flowzoo.flow.codecs.noise import keyed_noise
 from flowzoo.flow.contracts import Shape
 
+CLASS = "class"
+
 
 class ImageCodec(Codec):
-    """8-bit pixels, with uniform noise of one grey level, divided by 256."""
+    """8-bit pixels, with uniform noise of one grey level, divided by 256.
+
+    With `classes`, numbers or names, the context is one given column, `class`.
+    """
 
     discrete = noisy = True
 
-    def __init__(self, shape: Shape, context: int = 0) -> None:
-        super().__init__(shape, shape, plain_columns(context))
+    def __init__(self, shape: Shape, context: int = 0, classes: Sequence[Any] = ()) -> None:
+        given = [Column(CLASS, "category", True, levels=list(classes))] if classes else []
+        super().__init__(shape, shape, given, context)
 
     def describe(self) -> dict[str, Any]:
-        return {"type": "image", "shape": list(self.shape), "context": self.context}
+        classes = {"classes": self.given[0].levels} if self.given else {}
+        return {"type": "image", "shape": list(self.shape), "context": self.context, **classes}
 
     def check(self, data: Any) -> Tensor:
         pixels = as_tensor(data, "images")

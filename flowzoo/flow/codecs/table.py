@@ -1,18 +1,16 @@
 """The codec of a table whose columns may be of any kind."""
 
-from collections.abc import Mapping
 from dataclasses import asdict
 from typing import TYPE_CHECKING, Any
 
-import numpy as np
 import torch
 from torch import Tensor
 
-from flowzoo.errors import FlowzooError, unknown
+from flowzoo.errors import FlowzooError
 from flowzoo.flow.codecs import frames
 from flowzoo.flow.codecs.base import Codec, Noise, as_tensor, is_frame
 from flowzoo.flow.codecs.cells import Cells, Sorted
-from flowzoo.flow.codecs.columns import Column, plain_columns
+from flowzoo.flow.codecs.columns import Column
 from flowzoo.flow.codecs.edges import Edge
 from flowzoo.flow.codecs.gaussian import Gaussian
 from flowzoo.flow.codecs.levels import Levels
@@ -56,8 +54,8 @@ class TableCodec(Codec):
         numbers = [i for i, c in enumerate(columns) if not (c.counted or c.levels or c.terms)]
         owners = cells.stateful + counted + numbers
         given = [column for column in table if column.given]
-        super().__init__((len(columns),), (len(owners),), given or plain_columns(context))
-        self.table, self.columns, self.given, self.weight = table, columns, given, weight
+        super().__init__((len(columns),), (len(owners),), given, context)
+        self.table, self.columns, self.weight = table, columns, weight
         self.cells, self.counted, self.numbers = cells, counted, numbers
         self.width = width or len(table)
         self.owners = owners
@@ -125,30 +123,6 @@ class TableCodec(Codec):
                 f"but the data have shape {tuple(rows.shape)}."
             )
         return rows
-
-    def check_context(self, context: Any, data: Any = None) -> Tensor | None:
-        """Given columns may also come as a mapping of names to values, or in a DataFrame."""
-        names = [column.name for column in self.given]
-        if names and context is None and (is_frame(data) or frames.is_named_row(data, self.given)):
-            context = data
-        if names and frames.is_named_row(context, self.given):
-            context = frames.to_array(context.to_frame().T, self.given)[0]
-        if names and isinstance(context, Mapping):
-            import pandas as pd
-
-            for name in context:
-                if frames.match(frames.matcher(names), name) is None:
-                    raise unknown("given column", name, names)
-            single = all(np.ndim(value) == 0 for value in context.values())
-            rows = frames.to_array(pd.DataFrame([context] if single else context), self.given)
-            context = rows[0] if single else rows
-        elif names and is_frame(context):
-            context = frames.to_array(context, self.given)
-        elif names and context is None:
-            raise FlowzooError(
-                f"This model needs values for its given columns: {frames.listed(names)}."
-            )
-        return super().check_context(context)
 
     def frame(self, rows: Tensor, context: Tensor | None, integers: bool = False) -> "pd.DataFrame":
         """Flat rows and their given values, under their names and in the file's order."""

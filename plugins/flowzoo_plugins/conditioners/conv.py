@@ -10,6 +10,14 @@ from flowzoo import Conditioner, Count, FlowzooError, Range, Shape
 from flowzoo_plugins.conditioners.mlp import ACTIVATIONS, Activation
 
 
+def check_images(inputs: Shape, outputs: Shape) -> None:
+    if len(inputs) != 3 or not inputs[0] or inputs[1:] != outputs[1:]:
+        raise FlowzooError(
+            "A convolutional conditioner needs images, and the mask 'checkerboard' or, with "
+            "several channels, 'channels'."
+        )
+
+
 class Conv(Conditioner):
     """3 × 3 convolutions: `hidden_layers` of `width` channels, and an output from zero.
 
@@ -27,11 +35,7 @@ class Conv(Conditioner):
         activation: Activation = "relu",
     ) -> None:
         super().__init__(inputs, outputs, params, context)
-        if len(inputs) != 3 or not inputs[0] or inputs[1:] != outputs[1:]:
-            raise FlowzooError(
-                "The conv conditioner needs images, and the mask 'checkerboard' or, with several "
-                "channels, 'channels'."
-            )
+        check_images(inputs, outputs)
         self.activation = ACTIVATIONS[activation](inplace=True)
         sizes = [inputs[0], *[width] * hidden_layers, outputs[0] * params]
         layers = [nn.Conv2d(before, after, 3, padding=1) for before, after in pairwise(sizes)]

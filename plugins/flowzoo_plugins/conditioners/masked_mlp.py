@@ -1,45 +1,25 @@
-"""A masked residual network (Germain et al. 2015) that samples in about one pass."""
+"""A masked network (Germain et al. 2015) that samples in about one pass."""
 
-from collections.abc import Generator
-from typing import Annotated
+from collections.abc import Callable, Generator
+from typing import Annotated, Any
 
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import dropout, silu
+from torch.nn.functional import dropout
 
 from flowzoo import Count, Fraction, MaskedConditioner, Range, Shape
-
-INPUT_LIMIT = 8.0
-
-
-class _Masked(nn.Linear):
-    """A linear layer on (inputs, rows). An output sees the inputs whose rank is at most its own."""
-
-    mask: Tensor
-
-    def __init__(self, input_ranks: Tensor, output_ranks: Tensor, zero: bool = False) -> None:
-        super().__init__(len(input_ranks), len(output_ranks))
-        self.register_buffer("mask", (output_ranks[:, None] >= input_ranks).float(), False)
-        if zero:
-            nn.init.zeros_(self.weight)
-            nn.init.zeros_(self.bias)
-
-    def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias[:, None], self.weight * self.mask, x)
-
-    def part(self, outputs: slice, x: Tensor) -> Tensor:
-        """Some outputs, from the leading inputs, which must be exactly those that they see."""
-        return torch.addmm(self.bias[outputs, None], self.weight[outputs, : len(x)], x)
+from flowzoo_plugins.conditioners.masked import Growing, Masked, clipped, input_ranks
+from flowzoo_plugins.conditioners.mlp import ACTIVATIONS, Activation
 
 
 class MaskedMLP(MaskedConditioner):
-    """`blocks` residual blocks of `width` SiLU units, and a linear path from input to output.
+    """`hidden_layers` layers of `width` units, then `blocks` residual blocks of two more.
 
-    A value's rank is how many coordinates it depends on. The units are sorted by rank, so
-    sampling computes each one once, as soon as its inputs are known. The output starts at zero.
-    Inputs are clipped at ±8, so that an outlier does not carry the parameters far from those
-    that training saw. Rows lie along the last axis, which is what the maps want.
+    With `skip` there is also a linear path from input to output. The output starts at zero. The
+    units are sorted by rank, so sampling computes each one once, as soon as its inputs are known.
     """
+
+    differentiable_steps = True
 
     def __init__(
         self,
@@ -50,50 +30,58 @@ class MaskedMLP(MaskedConditioner):
         width: Count = 128,
         blocks: Annotated[int, Range(0, 64)] = 1,
         dropout: Fraction = 0.0,
+        hidden_layers: Annotated[int, Range(1, 64)] = 1,
+        activation: Activation = "silu",
+        skip: bool = True,
     ) -> None:
         super().__init__(inputs, outputs, params, context)
         (features,) = inputs
-        self.context, self.dropout = context, dropout
+        self.context, self.dropout, self.skip = context, dropout, skip
+        self.activation = ACTIVATIONS[activation]().forward
         self.footprint = max(self.footprint, width)
         lowest = 0 if context or features == 1 else 1
-        given = torch.cat([torch.zeros(context), torch.arange(1, features + 1)])
+        given = input_ranks(features, context)
         hidden = lowest + torch.arange(width) * (features - lowest) // width
         out = torch.arange(features).repeat(params)
         self.ends = torch.searchsorted(hidden, torch.arange(features), right=True).tolist()
-        self.first = _Masked(given, hidden)
-        self.inner = nn.ModuleList(_Masked(hidden, hidden) for _ in range(blocks))
-        self.outer = nn.ModuleList(_Masked(hidden, hidden) for _ in range(blocks))
-        self.last = _Masked(torch.cat([hidden, given]), out, zero=True)
+        self.first = Masked(given, hidden)
+        self.plain = nn.ModuleList(Masked(hidden, hidden) for _ in range(hidden_layers - 1))
+        self.inner = nn.ModuleList(Masked(hidden, hidden) for _ in range(blocks))
+        self.outer = nn.ModuleList(Masked(hidden, hidden) for _ in range(blocks))
+        self.last = Masked(torch.cat([hidden, given]) if skip else hidden, out, zero=True)
 
-    def _inputs(self, x: Tensor, context: Tensor | None) -> Tensor:
-        x = x.T if context is None else torch.cat([context.T, x.T])
-        return x.clamp(-INPUT_LIMIT, INPUT_LIMIT)
+    def _hidden(self, inputs: Tensor, apply: Callable[[Any, Tensor], Tensor]) -> Tensor:
+        """The last hidden units. `apply(layer, x)` gives all of a layer's outputs, or the new."""
+        h = apply(self.first, inputs)
+        for layer in self.plain:
+            h = apply(layer, self.activation(h))
+        for inner, outer in zip(self.inner, self.outer, strict=True):
+            h = h + apply(outer, self.activation(apply(inner, self.activation(h))))
+        return self.activation(h)
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
-        inputs = self._inputs(x, context)
-        h = self.first(inputs)
-        for inner, outer in zip(self.inner, self.outer, strict=True):
-            h = h + outer(silu(inner(silu(h))))
-        out = self.last(torch.cat([dropout(silu(h), self.dropout, self.training), inputs]))
+        inputs = clipped(x, context)
+        h = self._hidden(inputs, Masked.forward)
+        h = dropout(h, self.dropout, self.training) if self.dropout else h
+        out = self.last(torch.cat([h, inputs]) if self.skip else h)
         return out.unflatten(0, (self.params, -1)).permute(2, 1, 0)
 
     def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
-        inputs = self._inputs(like, context).contiguous()
         width, features = self.first.out_features, len(self.ends)
-        hidden = [*(m for pair in zip(self.inner, self.outer, strict=True) for m in pair)]
-        active = like.new_empty(len(hidden) + 1, width, len(like))  # each layer's input
-        for i, (start, end) in enumerate(zip([0, *self.ends], self.ends, strict=False)):
-            seen, new = inputs[: self.context + i], slice(start, end)
-            if end > start:
-                h = value = self.first.part(new, seen)
-                for k, layer in enumerate(hidden):
-                    active[k, new] = silu(value)
-                    value = layer.part(new, active[k, :end])  # type: ignore[operator]
-                    if k % 2:
-                        h = value = h + value
-                active[-1, new] = silu(h)
+        inputs, last = Growing(like, self.context + features), Growing(like, width)
+        seen = {layer: Growing(like, width) for layer in (*self.plain, *self.inner, *self.outer)}
+        inputs.add(clipped(like[:, :0], context))
+        new = slice(0, 0)
+
+        def apply(layer: Masked, x: Tensor) -> Tensor:
+            return layer.part(new, x if layer is self.first else seen[layer].add(x))
+
+        for i, end in enumerate(self.ends):
+            if end > new.stop:
+                new = slice(new.stop, end)
+                last.add(self._hidden(inputs.values, apply))
             mine = slice(i, None, features)
-            out = self.last.part(mine, active[-1, :end])
-            out.addmm_(self.last.weight[mine, width : width + len(seen)], seen)
-            value = yield out.T[:, None]
-            inputs[self.context + i] = value[:, 0].clamp(-INPUT_LIMIT, INPUT_LIMIT)
+            out = self.last.part(mine, last.values)
+            if self.skip:
+                out.addmm_(self.last.weight[mine, width : width + self.context + i], inputs.values)
+            inputs.add(clipped((yield out.T[:, None])))

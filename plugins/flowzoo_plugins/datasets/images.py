@@ -15,6 +15,7 @@ class _Torchvision(Dataset):
     images = True
     source: str
     val_share: float
+    labels = "targets"
 
     def _split(self, train: bool) -> dict[str, Any]:
         return {"train": train}
@@ -22,7 +23,7 @@ class _Torchvision(Dataset):
     def _pixels(self, data: Tensor) -> Tensor:
         return data[:, None]
 
-    def _read(self, root: Path, train: bool) -> Tensor:
+    def _read(self, root: Path, train: bool) -> tuple[Tensor, Tensor]:
         from torchvision import datasets
 
         try:
@@ -34,12 +35,14 @@ class _Torchvision(Dataset):
                 f"Cannot read {self.source} under {root} or download it ({cause}). "
                 "Set data.root=DIR to a folder that holds it in torchvision's layout."
             ) from error
-        return self._pixels(torch.as_tensor(found.data)).contiguous()
+        labels = torch.as_tensor(getattr(found, self.labels))
+        return self._pixels(torch.as_tensor(found.data)).contiguous(), labels
 
     def load(self, root: Path) -> Splits:
-        train = self._read(root, train=True)
+        (train, labels), (test, tested) = self._read(root, True), self._read(root, False)
         kept = len(train) - max(1, round(len(train) * self.val_share))
-        return Splits(train[:kept], train[kept:], self._read(root, train=False))
+        classes = {"train": labels[:kept], "val": labels[kept:], "test": tested}
+        return Splits(train[:kept], train[kept:], test, labels=classes)
 
 
 class MNIST(_Torchvision):
@@ -66,7 +69,7 @@ class CIFAR10(_Torchvision):
 class SVHN(_Torchvision):
     """House numbers (Netzer et al. 2011), without the extra images; a tenth for validation."""
 
-    source, val_share = "SVHN", 0.1
+    source, val_share, labels = "SVHN", 0.1, "labels"
 
     def _split(self, train: bool) -> dict[str, Any]:
         return {"split": "train" if train else "test"}

@@ -1,9 +1,13 @@
-"""The shift, and the conditional scaling that the practical maps start with."""
+"""The shift and the affine map, and what the other maps share with them."""
+
+import math
 
 import torch
 from torch import Tensor
 
-from flowzoo import ALL, Map
+from flowzoo import ALL, Map, Positive
+
+THOUSANDFOLD = math.log(1000)
 
 
 class Shift(Map):
@@ -16,6 +20,26 @@ class Shift(Map):
 
     def inverse(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
         return y - params.squeeze(-1), torch.zeros_like(y)
+
+
+class Affine(Map):
+    """y = x · exp(s) + m (Dinh, Sohl-Dickstein and Bengio 2017), with s held inside ±`limit`."""
+
+    params = 2
+
+    def __init__(self, features: int, limit: Positive = THOUSANDFOLD) -> None:
+        super().__init__(features)
+        self.limit = limit
+
+    def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        shift, raw = params.unbind(-1)
+        s = bounded(raw, self.limit)
+        return shift.addcmul(x, s.exp()), s
+
+    def inverse(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        shift, raw = params.unbind(-1)
+        s = -bounded(raw, self.limit)
+        return (y - shift) * s.exp(), s
 
 
 def bounded(raw: Tensor, limit: float) -> Tensor:

@@ -34,11 +34,13 @@ class IntegratedKnots(Map):
         self.params = 3 + 2 * pieces
         self.rule = quadrature(nodes)
 
-    def _knots(self, raw: Tensor, sign: Tensor, length: Tensor) -> Knots:
-        """N on the side of zero that `sign` says, from zero outward."""
+    def values(self, raw: Tensor, sign: Tensor) -> Tensor:
+        """N at the knots on the side of zero that `sign` says, from zero outward."""
         middle, right, left = raw.split([1, self.pieces, self.pieces])
-        values = torch.cat([middle, torch.lerp(left, right, (sign + 1) / 2)])
-        return Knots(bounded(values, LOG_LIMIT), self.step, length)
+        return torch.cat([middle, torch.lerp(left, right, (sign + 1) / 2)])
+
+    def _knots(self, raw: Tensor, sign: Tensor, length: Tensor) -> Knots:
+        return Knots(bounded(self.values(raw, sign), LOG_LIMIT), self.step, length)
 
     def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
         x, params = rows_last(x, params)

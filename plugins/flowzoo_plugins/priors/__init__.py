@@ -2,6 +2,7 @@
 
 from flowzoo import hookimpl
 from flowzoo_plugins.priors.factorial import Exponential, Logistic, Normal, StudentT
+from flowzoo_plugins.priors.learned import ConditionalNormal, Mixture
 
 
 @hookimpl
@@ -11,4 +12,6 @@ def flowzoo_priors() -> dict[str, type]:
         "logistic": Logistic,
         "exponential": Exponential,
         "student-t": StudentT,
+        "conditional-normal": ConditionalNormal,
+        "mixture": Mixture,
     }

@@ -7,7 +7,7 @@ from torch.distributions import Distribution, constraints
 from flowzoo import Positive, Prior
 
 
-def _independent(each: Distribution) -> Distribution:
+def independent(each: Distribution) -> Distribution:
     return distributions.Independent(each, 1, validate_args=False)
 
 
@@ -15,14 +15,14 @@ class Normal(Prior):
     """The standard normal."""
 
     def forward(self, context: Tensor | None = None) -> Distribution:
-        return _independent(distributions.Normal(self.zeros, self.zeros + 1, validate_args=False))
+        return independent(distributions.Normal(self.zeros, self.zeros + 1, validate_args=False))
 
 
 class Exponential(Prior):
     """The standard exponential, on [0, ∞)."""
 
     def forward(self, context: Tensor | None = None) -> Distribution:
-        return _independent(distributions.Exponential(self.zeros + 1, validate_args=False))
+        return independent(distributions.Exponential(self.zeros + 1, validate_args=False))
 
 
 class StudentT(Prior):
@@ -40,14 +40,14 @@ class StudentT(Prior):
         df = self.df * (zeros if self.log_factor is None else self.log_factor).exp()
         # torch checks df whatever it is told, so a diverged run's NaN goes into the location.
         usable = df.nan_to_num(1).clamp(min=1e-3)
-        return _independent(distributions.StudentT(usable, 0 * df, zeros + 1, validate_args=False))
+        return independent(distributions.StudentT(usable, 0 * df, zeros + 1, validate_args=False))
 
 
 class Logistic(Prior):
     """The standard logistic, log p(z) = −log(1 + eᶻ) − log(1 + e⁻ᶻ), as in NICE."""
 
     def forward(self, context: Tensor | None = None) -> Distribution:
-        return _independent(_Logistic(self.zeros))
+        return independent(_Logistic(self.zeros))
 
 
 class _Logistic(Distribution):

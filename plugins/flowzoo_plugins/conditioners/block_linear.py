@@ -1,0 +1,58 @@
+"""The blocks below the diagonal of a block neural autoregressive flow, arXiv 1904.04676."""
+
+from collections.abc import Generator
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+
+from flowzoo import FlowzooError, Map, MaskedConditioner, Shape
+from flowzoo_plugins.conditioners.masked import Growing, Masked, clipped, input_ranks
+from flowzoo_plugins.maps.block_net import BlockNet
+
+
+class BlockLinear(MaskedConditioner):
+    """For each layer of a `block-net` map: a linear function of the earlier coordinates' units.
+
+    Together the two are one network whose weights are block lower triangular.
+    """
+
+    differentiable_steps = True
+
+    def __init__(self, inputs: Shape, outputs: Shape, params: int, context: int = 0) -> None:
+        super().__init__(inputs, outputs, params, context)
+        (self.features,), self.context = inputs, context
+
+    def attach(self, map: Map) -> None:
+        if not isinstance(map, BlockNet):
+            raise FlowzooError("The block-linear conditioner goes with the block-net map.")
+        self.maps = (map,)  # in a tuple, so that its weights are stored once
+        coordinates = torch.arange(self.features)
+        units = coordinates.repeat_interleave(map.units)
+        self.first = Masked(input_ranks(self.features, self.context), units)
+        self.rest = nn.ModuleList(Masked(units + 1, units) for _ in map.logs[1:])
+        self.rest.append(Masked(units + 1, coordinates, zero=True))
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        inputs = clipped(x, context)
+        c = [self.first(inputs).unflatten(0, (self.features, -1))]
+        h = inputs[self.context :, None]
+        for i, layer in enumerate(self.rest):
+            h = self.maps[0].activate(i, h, c[-1])
+            c.append(layer(h.flatten(0, 1)).unflatten(0, (self.features, -1)))
+        return torch.cat(c, 1).permute(2, 0, 1)
+
+    def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
+        layers: list[Any] = [self.first, *self.rest]
+        seen = [Growing(like, layer.in_features) for layer in layers]
+        seen[0].add(clipped(like[:, :0], context))
+        for i in range(self.features):
+            c = []
+            for layer, inputs in zip(layers, seen, strict=True):
+                size = layer.out_features // self.features
+                c.append(layer.part(slice(i * size, (i + 1) * size), inputs.values))
+            h = clipped((yield torch.cat(c).T[:, None]))
+            seen[0].add(h)
+            for k, inputs in enumerate(seen[1:]):
+                h = self.maps[0].activate(k, h[None], c[k][None], slice(i, i + 1))[0]
+                inputs.add(h)

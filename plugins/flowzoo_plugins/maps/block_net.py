@@ -1,0 +1,64 @@
+"""The diagonal blocks of a block neural autoregressive flow (De Cao, Aziz and Titov 2019)."""
+
+import math
+from collections.abc import Sequence
+from typing import Annotated
+
+import torch
+from torch import Tensor, nn
+
+from flowzoo import ALL, Count, Map, Range, find_root
+
+FEWEST_UNITS = 2
+
+
+class BlockNet(Map):
+    """f(x) = s x + ⟨a, h_L⟩ + c, with h₁ = tanh(w x + c₁) and hₗ = tanh(Wₗ hₗ₋₁ + cₗ).
+
+    Each coordinate has its share of `width` units in each layer, and its own s, a, w and W, which
+    are positive because they are exponentials. The conditioner gives every c. The linear term is
+    the paper's gated residual, and makes the map reach all of the line.
+    """
+
+    def __init__(
+        self, features: int, width: Count = 128, hidden_layers: Annotated[int, Range(1, 16)] = 2
+    ) -> None:
+        super().__init__(features)
+        self.units = k = max(math.ceil(width / features), FEWEST_UNITS)
+        self.params = hidden_layers * k + 1
+
+        def logs(outputs: int, inputs: int, total: float) -> nn.Parameter:
+            return nn.Parameter(
+                torch.randn(features, outputs, inputs) / 2 + math.log(total / inputs)
+            )
+
+        self.logs = nn.ParameterList(logs(k, k if i else 1, 1) for i in range(hidden_layers))
+        self.offsets = nn.Parameter(torch.randn(hidden_layers, features, k, 1))
+        self.log_outer = logs(1, k, 1)
+        self.log_linear = nn.Parameter(torch.full((features, 1), -0.5))
+
+    def activate(self, layer: int, below: Tensor, c: Tensor, at: slice = ALL) -> Tensor:
+        """One layer's units, (n, units, rows), from the layer below or from x, (n, 1, rows)."""
+        return (c + self.offsets[layer, at]).baddbmm(self.logs[layer][at].exp(), below).tanh()
+
+    def _function(self, x: Tensor, c: Sequence[Tensor], at: slice) -> tuple[Tensor, Tensor]:
+        h = x[:, None]
+        slopes = None
+        for layer, logs in enumerate(self.logs):
+            h = self.activate(layer, h, c[layer], at)
+            weight = logs[at].exp()
+            slopes = (1 - h * h) * (weight if slopes is None else weight @ slopes)
+        a, s = self.log_outer[at].exp(), self.log_linear[at].exp()
+        return c[-1].baddbmm(a, h)[:, 0].addcmul(s, x), ((a @ slopes)[:, 0] + s).log()
+
+    def _split(self, x: Tensor, params: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
+        return x.T.contiguous(), params.permute(1, 2, 0).split(self.units, 1)
+
+    def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        y, log_slope = self._function(*self._split(x, params), at)
+        return y.T, log_slope.T
+
+    def solve(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+        y, c = self._split(y, params)
+        x = find_root(lambda x: self._function(x, c, at), y)
+        return x.T, -self._function(x, c, at)[1].T

@@ -1,0 +1,58 @@
+"""Gaussian priors that learn, and that depend on the context if there is one."""
+
+from typing import Annotated
+
+import torch
+from torch import Tensor, distributions, nn
+from torch.distributions import Distribution
+
+from flowzoo import Prior, Range
+from flowzoo_plugins.maps.affine import THOUSANDFOLD, bounded
+from flowzoo_plugins.priors.factorial import independent
+
+
+class _Learned(Prior):
+    """Numbers that are learned, plus a linear function of the context."""
+
+    def __init__(self, features: int, context: int, start: Tensor) -> None:
+        super().__init__(features, context)
+        self.own = nn.Parameter(start)
+        self.slopes = nn.Parameter(torch.zeros(context, len(start))) if context else None
+
+    def numbers(self, context: Tensor | None) -> Tensor:
+        return self.own if context is None else self.own + context @ self.slopes
+
+
+def _normal(numbers: Tensor) -> Distribution:
+    mean, raw = numbers.chunk(2, -1)
+    scale = bounded(raw, THOUSANDFOLD).exp()
+    return independent(distributions.Normal(mean, scale, validate_args=False))
+
+
+class ConditionalNormal(_Learned):
+    """A normal whose means and log-scales are linear in the context. It starts as the standard."""
+
+    def __init__(self, features: int, context: int = 0) -> None:
+        super().__init__(features, context, torch.zeros(2 * features))
+
+    def forward(self, context: Tensor | None = None) -> Distribution:
+        return _normal(self.numbers(context))
+
+
+class Mixture(_Learned):
+    """A mixture of `components` diagonal normals, with learned weights, means and scales."""
+
+    def __init__(
+        self, features: int, context: int = 0, components: Annotated[int, Range(1, 4096)] = 8
+    ) -> None:
+        start = torch.zeros(components, 1 + 2 * features)
+        start[:, 1 : 1 + features] = torch.randn(components, features) * features**-0.5
+        super().__init__(features, context, start.flatten())
+        self.components = components
+
+    def forward(self, context: Tensor | None = None) -> Distribution:
+        numbers = self.numbers(context).unflatten(-1, (self.components, -1))
+        which = distributions.Categorical(logits=numbers[..., 0], validate_args=False)
+        return distributions.MixtureSameFamily(
+            which, _normal(numbers[..., 1:]), validate_args=False
+        )
