@@ -36,7 +36,9 @@ class Autoregressive(Conditioned):
         """A conditioner that steps gives one coordinate's parameters at a time."""
         if type(self.conditioner).steps is MaskedConditioner.steps:
             return self.footprint
-        return max(self.features, self.map.params, self.map.footprint, self.footprint // 16)
+        return max(
+            128, self.features // 8, self.map.params, self.map.footprint, self.footprint // 64
+        )
 
     def _ordered(self, x: Tensor) -> Tensor:
         return x.flatten(1).flip(1) if self.flip else x.flatten(1)

@@ -13,8 +13,12 @@ from flowzoo.registry import Component
 
 MakeLayers = Annotated[list[Callable[..., Layer]], Component("layer")]
 
-CHUNK_VALUES = {"cpu": 1 << 21}
+CHUNK_VALUES = {"cpu": 1 << 20}
 CHUNK_VALUES_ELSEWHERE = 1 << 26
+
+# glibc gives large freed blocks back to the system, and faulting them in again can take longer
+# than a chunk's arithmetic. Freeing one block of just under 32 MiB raises that threshold to it.
+torch.empty(31 << 20, dtype=torch.uint8)
 
 
 def rows_at_once(footprint: int, device: torch.device) -> int:
@@ -46,9 +50,7 @@ class Chain(nn.ModuleList):
         super().__init__(joined + joins(shape, reached, codomain))
         self.output_shape = shape
         self.footprint = max([torch.Size(shape).numel(), *(layer.footprint for layer in self)])
-        self.inverse_footprint = max(
-            [torch.Size(shape).numel(), *(layer.inverse_footprint for layer in self)]
-        )
+        self.inverse_footprint = max([1, *(layer.inverse_footprint for layer in self)])
 
     @classmethod
     def of(cls, layers: MakeLayers, shape: Shape, context: int = 0) -> "Chain":

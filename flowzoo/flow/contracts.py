@@ -45,8 +45,9 @@ class Layer(Part):
 
     @property
     def inverse_footprint(self) -> int:
-        """`footprint`, for the inverse."""
-        return self.footprint
+        """`footprint`, for the inverse. A light layer leaves room for more rows, which a layer
+        that takes one coordinate at a time needs."""
+        return self.footprint if self.footprint > self.features else self.features // 8
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """y, (rows, *output_shape), and log |det ∂y/∂x|, (rows,)."""

@@ -25,6 +25,10 @@ class Conditioned(Layer):
         temporary = math.prod(changed) * self.map.footprint
         self.footprint = max(self.features, self.conditioner.footprint, temporary)
 
+    @property
+    def inverse_footprint(self) -> int:
+        return self.footprint
+
     def split(self, x: Tensor) -> tuple[Tensor, Tensor]:
         """The conditioner's input, and the map's, (rows, n)."""
         raise NotImplementedError

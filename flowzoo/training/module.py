@@ -12,6 +12,7 @@ from flowzoo.errors import FlowzooError
 from flowzoo.flow.contracts import Conditioner
 from flowzoo.flow.flow import Flow
 from flowzoo.training.batches import Batch
+from flowzoo.training.compiling import compiled
 from flowzoo.training.metrics import LogLikelihood
 from flowzoo.training.optimizers import has_bfloat16, make_optimizer, one_cycle
 
@@ -39,6 +40,7 @@ class FlowModule(LightningModule):
         """`latest["floored"]` is the validation mean with no row counted below this."""
         self.losses: list[Tensor] = []
         self._projections = flow.projections()
+        self._score = flow.score
 
     def forward(self, x: Any, context: Any = None) -> Tensor:
         return self.flow.log_prob(x, context)
@@ -68,6 +70,8 @@ class FlowModule(LightningModule):
                 part.low_precision = bfloat16 and self.flow.dtype == torch.float32
 
     def on_train_start(self) -> None:
+        if self.settings.compile:
+            self._score = compiled(self.flow.score, self.device)
         self.flow.initialized.fill_(True)  # fitting the scaling now would undo the training
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -109,7 +113,7 @@ class FlowModule(LightningModule):
         if codec.noisy:
             noise = place.noise(codec.shape) if place else torch.rand(len(rows), *codec.shape)
             noise = noise.to(rows.device)
-        scores = self.flow.score(rows, context, noise)
+        scores = self._score(rows, context, noise)
         # DDP takes the mean over processes, whose shares of the batch may differ by a row.
         share = place.processes / place.size if place else 1 / len(rows)
         loss = (scores if weight is None else scores * weight).sum() * -share

@@ -25,7 +25,8 @@ def has_bfloat16(device: torch.device) -> bool:
 def orthogonalize(matrices: Tensor) -> Tensor:
     """Five Newton–Schulz steps, which push each wide matrix's singular values toward one."""
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    x = x.bfloat16() if has_bfloat16(x.device) else x
+    large = x.numel() * x.shape[1] >= 1 << 19  # or the start of a bfloat16 product outweighs it
+    x = x.bfloat16() if large and has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
         x = x.baddbmm(gram.baddbmm(gram, gram, beta=-4.775, alpha=2.0315), x, beta=3.4445)

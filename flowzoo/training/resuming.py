@@ -14,6 +14,7 @@ FORMAT_VERSION = 1
 # A resumed run may change where it runs and where its files lie, but nothing that it computes.
 MAY_CHANGE = {
     "trainer": ("accelerator", "devices", "num_nodes", "strategy"),
+    "optim": ("compile",),
     "data": ("path", "val", "test", "root"),
 }
 

@@ -1,9 +1,12 @@
 """The integral of φ(N) in closed form, and its inverse, for φ = ELU + 1 and piecewise-linear N."""
 
+from typing import Any
+
 import torch
 from torch import Tensor
 
 from flowzoo import Pieces
+from flowzoo_plugins.elementary import by_hand
 
 
 def phi(n: Tensor) -> Tensor:
@@ -14,7 +17,7 @@ def phi(n: Tensor) -> Tensor:
 
 def log_phi(n: Tensor) -> Tensor:
     above = n.relu()
-    return n - above + above.log1p()
+    return n - above + (1 + above).log()
 
 
 def mean_phi(n0: Tensor, n1: Tensor) -> Tensor:
@@ -26,18 +29,49 @@ def mean_phi(n0: Tensor, n1: Tensor) -> Tensor:
     below0, below1 = n0 - above0, n1 - above1
     above = above0 + above1
     share_above = above / (above - below0 - below1).clamp(min=1e-12)
-    gap = (below1 - below0).abs()
-    # (1 − e^−gap) / gap and its gradient cancel for a small gap, so a series stands in there.
+    mean_below = below0.maximum(below1).exp() * _mean_decay((below1 - below0).abs())
+    return torch.lerp(mean_below, above.lerp(above.new_full((), 2), 0.5), share_above)
+
+
+def _mean_decay(gap: Tensor) -> Tensor:
+    """(1 − e^−gap) / gap, which cancels for a small gap."""
+    if not torch.is_grad_enabled():
+        # Dividing by the logarithm of the rounded exponential cancels its rounding too.
+        gap = gap.clamp(min=2 * torch.finfo(gap.dtype).eps)
+        near = gap.clamp(max=30)
+        decay = near.neg().exp_()
+        return (decay - 1).div_(decay.log().add_(near - gap))
     small = 5e-3 if gap.dtype == torch.float64 else 0.15
     series = 1 - gap * (1 / 2 - gap * (1 / 6 - gap * (1 / 24 - gap / 120)))
     wide = -gap.clamp(min=small)
-    decay = torch.where(gap < small, series, (wide.exp() - 1) / wide)
-    mean_below = below0.maximum(below1).exp() * decay
-    return torch.lerp(mean_below, 1 + above / 2, share_above)
+    return torch.where(gap < small, series, (wide.exp() - 1) / wide)
 
 
-def integrate(pieces: Pieces) -> Tensor:
-    return (pieces.length * mean_phi(pieces.start, pieces.end)).sum(pieces.dim)
+class _MeanPhi(torch.autograd.Function):
+    """`mean_phi` for training: its gradient in closed form, which keeps three tensors."""
+
+    @staticmethod
+    def forward(ctx: Any, n0: Tensor, n1: Tensor) -> Tensor:
+        ctx.save_for_backward(n0, n1, mean := mean_phi(n0, n1))
+        return mean
+
+    @staticmethod
+    @torch.autograd.function.once_differentiable
+    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+        """∂mean/∂n₁ = (φ(n₁) − mean) / (n₁ − n₀), which gives way to φ′ / 2 as the ends meet."""
+        n0, n1, mean = ctx.saved_tensors
+        gap, floor = n1 - n0, 16 * torch.finfo(mean.dtype).eps
+        limit, weight = mean.clamp(max=1).mul_(floor / 2), grad / (gap * gap).add_(floor)
+        return (
+            limit.addcmul(mean - phi(n0), gap).mul_(weight),
+            limit.addcmul(phi(n1) - mean, gap).mul_(weight),
+        )
+
+
+def integrate(pieces: Pieces, training: bool = False) -> Tensor:
+    """In `training` it has first derivatives alone."""
+    mean = _MeanPhi.apply if training and by_hand() else mean_phi
+    return (pieces.length * mean(pieces.start, pieces.end)).sum(pieces.dim)
 
 
 def solve(pieces: Pieces, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
@@ -46,25 +80,22 @@ def solve(pieces: Pieces, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     Something is left over only when the pieces run out, and then t is their end. No gradients.
     """
     length, start, end, dim = pieces
-    last = length.shape[dim] - 1
-    total = (length * mean_phi(start, end)).cumsum(dim)
-    left_over = (target - total.select(dim, last)).clamp(min=0)
-    k = (total < target.unsqueeze(dim)).sum(dim, keepdim=True).clamp(max=last)
-
-    def of_piece(values: Tensor) -> Tensor:
-        return values.gather(dim, k).squeeze(dim)
-
-    def before_piece(sums: Tensor) -> Tensor:
-        return (sums.gather(dim, (k - 1).clamp(min=0)) * (k > 0)).squeeze(dim)
-
-    rest = target - before_piece(total)
-    size, n0, n1 = of_piece(length), of_piece(start), of_piece(end)
-    tiny = torch.finfo(size.dtype).tiny
+    tiny, last = torch.finfo(length.dtype).tiny, length.shape[dim] - 1
+    mass = length * mean_phi(start, end)
+    # Numbers 0 and 1 stand for truth values, which a CPU takes ten times as long over.
+    passed = (target.unsqueeze(dim) - mass.cumsum(dim)).sign_().relu_()
+    beyond = passed.select(dim, last)
+    k = passed.sum(dim, keepdim=True).long().clamp_(0, last)
+    size, n0, n1 = (values.gather(dim, k).squeeze(dim) for values in (length, start, end))
+    rest = (target - (passed * mass).sum(dim)).relu_()
+    left_over = rest * beyond
+    n0, rest = n0.lerp(n1, beyond), rest - left_over
     # φ has the antiderivative eⁿ below zero and 1 + n + n² / 2 above. It gains slope · rest.
-    gained = phi(n0) + n0.relu().square() / 2 + (n1 - n0) / size.clamp(min=tiny) * rest
-    n = torch.where(gained < 1, gained.clamp(min=tiny).log(), (2 * gained - 1).sqrt() - 1)
-    n = n.clamp(n0.minimum(n1), n0.maximum(n1))
-    within = (rest / mean_phi(n0, n).clamp(min=tiny)).minimum(size)
-    beyond = left_over > 0
-    within, n = torch.where(beyond, size, within), torch.where(beyond, n1, n)
-    return before_piece(length.cumsum(dim)) + within, n, left_over
+    above = n0.relu()
+    gained = (n0 - above).exp_().add_(above).addcmul_(above, above, value=0.5)
+    gained.addcmul_((n1 - n0).div_(size.clamp_(min=tiny)), rest)
+    one = gained.new_ones(())
+    root = gained.clamp(min=1).mul_(2).sub_(one).sqrt_().sub_(one)
+    n = gained.clamp_(tiny, 1).log_().add_(root).maximum(n0.minimum(n1)).minimum(n0.maximum(n1))
+    within = (rest / mean_phi(n0, n).clamp_(min=tiny)).minimum(size)
+    return (passed * length).sum(dim).add_(within), n, left_over

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from flowzoo import FlowzooError, Map, MaskedConditioner, Shape
-from flowzoo_plugins.conditioners.masked import Growing, Masked, clipped, input_ranks
+from flowzoo_plugins.conditioners.masked import Masked, Stream, clipped, input_ranks
 from flowzoo_plugins.maps.block_net import BlockNet
 
 
@@ -44,15 +44,13 @@ class BlockLinear(MaskedConditioner):
 
     def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
         layers: list[Any] = [self.first, *self.rest]
-        seen = [Growing(like, layer.in_features) for layer in layers]
-        seen[0].add(clipped(like[:, :0], context))
+        sizes = [layer.out_features // self.features for layer in layers]
+        streams = [Stream(layer, like, size) for layer, size in zip(layers, sizes, strict=True)]
+        streams[0].add(clipped(like[:, :0], context))
         for i in range(self.features):
-            c = []
-            for layer, inputs in zip(layers, seen, strict=True):
-                size = layer.out_features // self.features
-                c.append(layer.part(slice(i * size, (i + 1) * size), inputs.values))
+            c = [stream.take(size) for stream, size in zip(streams, sizes, strict=True)]
             h = clipped((yield torch.cat(c).T[:, None]))
-            seen[0].add(h)
-            for k, inputs in enumerate(seen[1:]):
+            streams[0].add(h)
+            for k, stream in enumerate(streams[1:]):
                 h = self.maps[0].activate(k, h[None], c[k][None], slice(i, i + 1))[0]
-                inputs.add(h)
+                stream.add(h)

@@ -36,7 +36,7 @@ class Conv(Conditioner):
     ) -> None:
         super().__init__(inputs, outputs, params, context)
         check_images(inputs, outputs)
-        self.activation = ACTIVATIONS[activation](inplace=True)
+        self.activation = ACTIVATIONS[activation]
         sizes = [inputs[0], *[width] * hidden_layers, outputs[0] * params]
         layers = [nn.Conv2d(before, after, 3, padding=1) for before, after in pairwise(sizes)]
         for weight in layers[-1].parameters():

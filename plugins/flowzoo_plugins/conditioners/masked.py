@@ -3,7 +3,10 @@
 import torch
 from torch import Tensor, nn
 
+from flowzoo_plugins.products import product
+
 INPUT_LIMIT = 8.0
+BLOCK_COORDINATES = 12
 
 
 def clipped(x: Tensor, context: Tensor | None = None) -> Tensor:
@@ -26,37 +29,58 @@ class Masked(nn.Linear):
     """
 
     mask: Tensor
+    rows: Tensor
+    columns: Tensor
 
     def __init__(self, input_ranks: Tensor, output_ranks: Tensor, zero: bool = False) -> None:
         super().__init__(len(input_ranks), len(output_ranks))
         self.register_buffer("mask", (output_ranks[:, None] >= input_ranks).float(), False)
+        self.register_buffer("rows", output_ranks.argsort(stable=True), False)
+        self.register_buffer("columns", input_ranks.argsort(stable=True), False)
+        self.shuffled = bool((output_ranks.diff() < 0).any() or (input_ranks.diff() < 0).any())
         if zero:
             nn.init.zeros_(self.weight)
             nn.init.zeros_(self.bias)
 
     def forward(self, x: Tensor) -> Tensor:
-        return torch.addmm(self.bias[:, None], self.weight * self.mask, x)
-
-    def part(self, outputs: slice, x: Tensor) -> Tensor:
-        """Some outputs, from the leading inputs, which must be exactly those that they see."""
-        return torch.addmm(self.bias[outputs, None], self.weight[outputs, : len(x)], x)
+        return product(self.weight * self.mask, x, self.bias[:, None])
 
 
-class Growing:
-    """The values, (size, rows), that sampling has reached so far.
+class Stream:
+    """A masked layer while sampling: its inputs arrive in order of rank, and so go its outputs.
 
-    They fill one buffer, unless gradients need each earlier state to stay as it was.
+    Reading every earlier input for each few outputs would be bound by memory. So one large product
+    serves a block of outputs, and only the inputs that arrive meanwhile are added one by one.
     """
 
-    def __init__(self, like: Tensor, size: int) -> None:
-        self.buffer = like.new_empty(size, len(like))
-        self.values = self.buffer[:0]
+    def __init__(self, layer: Masked, like: Tensor, at_once: int) -> None:
+        self.weight, self.bias = layer.weight, layer.bias[:, None]
+        if layer.shuffled:
+            self.weight = self.weight.index_select(0, layer.rows).index_select(1, layer.columns)
+            self.bias = self.bias[layer.rows]
+        self.block = at_once * BLOCK_COORDINATES
+        self.tracked = torch.is_grad_enabled()
+        self.inputs = like.new_empty(0 if self.tracked else layer.in_features, len(like))
+        self.known = self.given = 0  # how many inputs have arrived, and outputs have left
+        self.base = self.first = self.end = 0  # the inputs and outputs of the current block
 
-    def add(self, new: Tensor) -> Tensor:
-        if torch.is_grad_enabled():
-            self.values = torch.cat([self.values, new])
+    def add(self, x: Tensor) -> None:
+        start, self.known = self.known, self.known + x.shape[0]
+        if self.tracked:  # the backward pass needs each earlier state as it was
+            self.inputs = torch.cat([self.inputs, x])
         else:
-            start, end = len(self.values), len(self.values) + len(new)
-            self.buffer[start:end] = new
-            self.values = self.buffer[:end]
-        return self.values
+            self.inputs[start : self.known] = x
+
+    def take(self, count: int) -> Tensor:
+        """The next outputs, which must see exactly the inputs that have arrived."""
+        start, self.given = self.given, self.given + count
+        if self.given > self.end:
+            self.base, self.first, self.end = self.known, start, start + max(count, self.block)
+            weight = self.weight[start : self.end, : self.base]
+            self.sums = product(weight, self.inputs[: self.base], self.bias[start : self.end])
+        sums = self.sums[start - self.first : self.given - self.first]
+        if self.known == self.base:
+            return sums
+        weight = self.weight[start : self.given, self.base : self.known]
+        add = sums.addmm if self.tracked else sums.addmm_
+        return add(weight, self.inputs[self.base : self.known])

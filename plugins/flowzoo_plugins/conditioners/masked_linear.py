@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from flowzoo import MaskedConditioner, Positive, Shape
 from flowzoo_plugins.box import Box
+from flowzoo_plugins.products import product
 
 
 class MaskedLinear(MaskedConditioner):
@@ -48,7 +49,8 @@ class MaskedLinear(MaskedConditioner):
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         inputs = self._inputs(x, context)
-        c = (inputs @ (self.weight * self.mask).flatten(0, 1).T).unflatten(1, self.weight.shape[:2])
+        c = product(inputs, (self.weight * self.mask).flatten(0, 1).T)
+        c = c.unflatten(1, self.weight.shape[:2])
         if not self.norm:
             return c
         norms = inputs[:, self.known :].square() @ self.mask[:, 0, self.known :].T

@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from torch.nn.functional import dropout
 
 from flowzoo import Count, Fraction, MaskedConditioner, Range, Shape
-from flowzoo_plugins.conditioners.masked import Growing, Masked, clipped, input_ranks
+from flowzoo_plugins.conditioners.masked import Masked, Stream, clipped, input_ranks
 from flowzoo_plugins.conditioners.mlp import ACTIVATIONS, Activation
 
 
@@ -37,7 +37,7 @@ class MaskedMLP(MaskedConditioner):
         super().__init__(inputs, outputs, params, context)
         (features,) = inputs
         self.context, self.dropout, self.skip = context, dropout, skip
-        self.activation = ACTIVATIONS[activation]().forward
+        self.activation = ACTIVATIONS[activation]
         self.footprint = max(self.footprint, width)
         lowest = 0 if context or features == 1 else 1
         given = input_ranks(features, context)
@@ -67,21 +67,22 @@ class MaskedMLP(MaskedConditioner):
         return out.unflatten(0, (self.params, -1)).permute(2, 1, 0)
 
     def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
-        width, features = self.first.out_features, len(self.ends)
-        inputs, last = Growing(like, self.context + features), Growing(like, width)
-        seen = {layer: Growing(like, width) for layer in (*self.plain, *self.inner, *self.outer)}
-        inputs.add(clipped(like[:, :0], context))
-        new = slice(0, 0)
+        share = -(-self.first.out_features // len(self.ends))
+        hidden = (*self.plain, *self.inner, *self.outer)
+        streams = {layer: Stream(layer, like, share) for layer in hidden}
+        first, last = Stream(self.first, like, share), Stream(self.last, like, self.params)
+        new, done = clipped(like[:, :0], context), 0
 
         def apply(layer: Masked, x: Tensor) -> Tensor:
-            return layer.part(new, x if layer is self.first else seen[layer].add(x))
+            if layer is self.first:
+                return first.take(count)
+            streams[layer].add(x)
+            return streams[layer].take(count)
 
-        for i, end in enumerate(self.ends):
-            if end > new.stop:
-                new = slice(new.stop, end)
-                last.add(self._hidden(inputs.values, apply))
-            mine = slice(i, None, features)
-            out = self.last.part(mine, last.values)
+        for end in self.ends:
+            first.add(new)
+            if count := end - done:
+                last.add(self._hidden(new, apply))
             if self.skip:
-                out.addmm_(self.last.weight[mine, width : width + self.context + i], inputs.values)
-            inputs.add(clipped((yield out.T[:, None])))
+                last.add(new)
+            new, done = clipped((yield last.take(self.params).T[:, None])), end

@@ -1,16 +1,20 @@
 """The fully connected conditioner of NICE."""
 
 import math
+from collections.abc import Callable
 from itertools import pairwise
 from typing import Annotated, Literal
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import silu
 
 from flowzoo import Conditioner, Count, Range, Shape
+from flowzoo_plugins.elementary import elu
+from flowzoo_plugins.products import Linear
 
 Activation = Literal["relu", "elu", "silu"]
-ACTIVATIONS = {"relu": nn.ReLU, "elu": nn.ELU, "silu": nn.SiLU}
+ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": torch.relu, "elu": elu, "silu": silu}
 
 
 class MLP(Conditioner):
@@ -27,10 +31,10 @@ class MLP(Conditioner):
         activation: Activation = "relu",
     ) -> None:
         super().__init__(inputs, outputs, params, context)
-        self.activation = ACTIVATIONS[activation](inplace=True)
+        self.activation = ACTIVATIONS[activation]
         sizes = [max(math.prod(inputs) + context, 1), *[width] * hidden_layers]
-        self.hidden = nn.ModuleList(nn.Linear(before, after) for before, after in pairwise(sizes))
-        self.last = nn.Linear(width, self.footprint)
+        self.hidden = nn.ModuleList(Linear(before, after) for before, after in pairwise(sizes))
+        self.last = Linear(width, self.footprint)
         nn.init.zeros_(self.last.weight)
         nn.init.zeros_(self.last.bias)
         self.footprint = max(self.footprint, width)

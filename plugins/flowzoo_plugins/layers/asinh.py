@@ -7,8 +7,8 @@ import torch
 from torch import Tensor
 
 from flowzoo import Layer, Shape
+from flowzoo_plugins.elementary import asinh, sinh
 
-REACH = 1e4
 QUANTILES = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999)
 STRAIGHT = 256.0
 SCALES = tuple(2.0**power for power in range(-4, 5))
@@ -80,20 +80,3 @@ def _candidate(x: Tensor, center: Tensor, scale: float) -> dict[str, Tensor]:
         "std": std,
         "fit": fit,
     }
-
-
-def asinh(u: Tensor) -> tuple[Tensor, Tensor]:
-    """The value and the log-slope, from logarithms: torch's own asinh is not vectorized."""
-    inside = u.clamp(-REACH, REACH)
-    sign = torch.ones_like(u).copysign(u.detach())
-    square = inside * inside
-    root = (1 + square).sqrt()
-    y = sign * (inside * sign + square / (1 + root)).log1p()
-    return y + (u - inside) / root, -root.log()
-
-
-def sinh(y: Tensor) -> tuple[Tensor, Tensor]:
-    """The inverse of `asinh`, and its log-slope."""
-    inside = y.clamp(-math.asinh(REACH), math.asinh(REACH))
-    slope = inside.cosh()
-    return inside.sinh() + (y - inside) * slope, slope.log()

@@ -4,6 +4,7 @@ import torch
 from torch import Tensor
 
 from flowzoo import Layer, Shape
+from flowzoo_plugins.products import product
 
 RIDGES = tuple(10.0**power for power in range(-8, 1))
 
@@ -56,6 +57,9 @@ class _Whiten(Layer):
     def whitener(self, covariance: Tensor) -> Tensor:
         raise NotImplementedError
 
+    def solve(self, y: Tensor) -> Tensor:
+        return torch.linalg.solve(self.matrix.T, y, left=False)
+
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
         self.mean.copy_(x.flatten(1).mean(0))
         if context is not None:
@@ -68,11 +72,11 @@ class _Whiten(Layer):
         self.log_det.copy_(self.matrix.double().slogdet()[1])  # of the matrix as it is stored
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        y = (x.flatten(1) - self._mean(context)) @ self.matrix.T
+        y = product(x.flatten(1) - self._mean(context), self.matrix.T)
         return y.reshape(x.shape), self.log_det.expand(len(x))
 
     def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
-        x = torch.linalg.solve(self.matrix.T, y.flatten(1), left=False) + self._mean(context)
+        x = self.solve(y.flatten(1)) + self._mean(context)
         return x.reshape(y.shape), -self.log_det.expand(len(y))
 
 
@@ -83,6 +87,9 @@ class Cholesky(_Whiten):
         lower = torch.linalg.cholesky(covariance)
         identity = torch.eye(len(lower), dtype=lower.dtype, device=lower.device)
         return torch.linalg.solve_triangular(lower, identity, upper=False)
+
+    def solve(self, y: Tensor) -> Tensor:
+        return torch.linalg.solve_triangular(self.matrix.T, y, upper=True, left=False)
 
 
 class ZCA(_Whiten):

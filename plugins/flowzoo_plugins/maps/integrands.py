@@ -18,6 +18,7 @@ class Knots(Integrand):
 
     def __init__(self, values: Tensor, step: float, length: Tensor) -> None:
         self.values, self.step, self.length = values, step, length
+        self._last: Tensor | None = None
 
     def _interpolate(self, t: Tensor) -> Tensor:
         """N at t, (points, ...)."""
@@ -32,14 +33,21 @@ class Knots(Integrand):
 
     def pieces(self) -> Pieces:
         start, end = self.values[:-1], self.values[1:]
-        k = torch.arange(len(start), device=start.device)[:, None, None]
-        share = self.length / self.step - k
+        place = self.length / self.step
+        reached = place.detach().floor().clamp_(0, len(start) - 1)
+        behind = (
+            reached
+            - torch.arange(len(start), dtype=place.dtype, device=place.device)[:, None, None]
+        )
         # Not clamp(0, 1): on a knot, the gradient must go to exactly one of the two pieces.
-        share = torch.where((share >= 1) & (k < len(start) - 1), 1, share * (share >= 0))
-        return Pieces(share * self.step, start, torch.lerp(start, end, share), 0)
+        current = (1 - behind.abs()).relu_()
+        share = behind.clamp(0, 1).addcmul(current, place - reached)
+        end = torch.lerp(start, end, share)
+        self._last = (end * current).sum(0)
+        return Pieces(share * self.step, start, end, 0)
 
     def last(self) -> Tensor:
-        return self._interpolate(self.length[None])[0]
+        return self._interpolate(self.length[None])[0] if self._last is None else self._last
 
 
 class ReluSum(Integrand):

@@ -5,7 +5,8 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from flowzoo import ALL, Map, Positive, Range
+from flowzoo import ALL, Map, Pieces, Positive, Range
+from flowzoo_plugins.elementary import sign_of
 from flowzoo_plugins.elu_integral import integrate, log_phi, solve
 from flowzoo_plugins.maps.affine import bounded, rows_last
 from flowzoo_plugins.maps.integrands import Knots
@@ -37,19 +38,17 @@ class IntegratedKnots(Map):
     def values(self, raw: Tensor, sign: Tensor) -> Tensor:
         """N at the knots on the side of zero that `sign` says, from zero outward."""
         middle, right, left = raw.split([1, self.pieces, self.pieces])
-        return torch.cat([middle, torch.lerp(left, right, (sign + 1) / 2)])
-
-    def _knots(self, raw: Tensor, sign: Tensor, length: Tensor) -> Knots:
-        return Knots(bounded(self.values(raw, sign), LOG_LIMIT), self.step, length)
+        return torch.cat([middle, torch.lerp(left, right, sign.relu())])
 
     def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
         x, params = rows_last(x, params)
         shift, log_scale, raw = params.split([1, 1, self.params - 2])
         log_scale = bounded(log_scale.squeeze(0), LOG_LIMIT)
         u = (x + shift.squeeze(0)) * log_scale.exp()
-        sign = _sign(u)
+        sign = sign_of(u)
         size = u * sign
-        knots = self._knots(raw, sign, size.clamp(max=self.reach))
+        values = bounded(self.values(raw, sign), LOG_LIMIT)
+        knots = Knots(values, self.step, size.clamp(max=self.reach))
         y = self.rule(knots) if self.training else integrate(knots.pieces())
         log_slope = log_phi(knots.last())
         y = y.addcmul(size - knots.length, log_slope.exp())
@@ -57,14 +56,10 @@ class IntegratedKnots(Map):
 
     def solve(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
         y, params = rows_last(y, params)
-        shift, log_scale, sign = params[0], bounded(params[1], LOG_LIMIT), _sign(y)
-        knots = self._knots(params[2:], sign, torch.full_like(y, self.reach))
-        t, n, left_over = solve(knots.pieces(), y * sign)
+        shift, log_scale, sign = params[0], bounded(params[1], LOG_LIMIT), sign_of(y)
+        values = bounded(self.values(params[2:], sign), LOG_LIMIT)
+        lengths = y.new_full((), self.step).expand(self.pieces, *y.shape)
+        t, n, left_over = solve(Pieces(lengths, values[:-1], values[1:], 0), y.abs())
         log_slope = log_phi(n)
-        u = sign * t.addcmul(left_over, (-log_slope).exp())
-        return (u * (-log_scale).exp() - shift).T, -(log_slope + log_scale).T
-
-
-def _sign(x: Tensor) -> Tensor:
-    """±1 and never 0, so that the slope at zero comes out right."""
-    return torch.ones_like(x).copysign(x.detach())
+        u = t.addcdiv_(left_over, log_slope.exp()).mul_(sign)
+        return u.div_(log_scale.exp()).sub_(shift).T, (log_slope + log_scale).neg_().T

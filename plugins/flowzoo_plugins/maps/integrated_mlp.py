@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from flowzoo import Count, Positive, Range
 from flowzoo_plugins.maps.integrated_knots import IntegratedKnots
 from flowzoo_plugins.maps.integrated_net import MakeQuadrature, Nodes
+from flowzoo_plugins.products import Linear
 
 
 class IntegratedMLP(IntegratedKnots):
@@ -31,9 +32,9 @@ class IntegratedMLP(IntegratedKnots):
     ) -> None:
         super().__init__(features, pieces, reach, quadrature, nodes)
         self.params, self.footprint = 2 + embedding, (pieces + 1) * width
-        self.embedded = nn.Linear(embedding, width)
+        self.embedded = Linear(embedding, width)
         self.inner = nn.Parameter(torch.randn(width) / 2)
-        self.hidden = nn.ModuleList(nn.Linear(width, width) for _ in range(hidden_layers - 1))
+        self.hidden = nn.ModuleList(Linear(width, width) for _ in range(hidden_layers - 1))
         self.outer = nn.Parameter(torch.randn(width) / width)
 
     def values(self, raw: Tensor, sign: Tensor) -> Tensor:

@@ -6,7 +6,10 @@ import torch
 from torch import Tensor
 
 from flowzoo import ALL, Map, Positive, Range
+from flowzoo_plugins.elementary import sign_of
 from flowzoo_plugins.maps.affine import THOUSANDFOLD, bounded, rows_last
+
+Pair = tuple[Tensor, Tensor]
 
 
 class _Bin(NamedTuple):
@@ -23,7 +26,7 @@ class _Bin(NamedTuple):
         """The share of the height at the share t of the width, and the log-slope there."""
         s, rest = self.height / self.width, 1 - t
         mixed, square = t * rest, t * t
-        divisor = s.addcmul(self.first + self.last - 2 * s, mixed)
+        divisor = s.addcmul((self.first + self.last).sub(s, alpha=2), mixed)
         share = (s * square).addcmul(self.first, mixed) / divisor
         slope = (self.last * square).addcmul(s, mixed, value=2).addcmul(self.first, rest * rest)
         return share, (slope * (s / divisor).square()).log()
@@ -48,50 +51,49 @@ class Spline(Map):
         super().__init__(features)
         self.bins, self.reach, self.params = bins, reach, 3 * bins - 1
         # A product with this matrix is a cumulative sum, and several times faster on a CPU.
-        self.register_buffer("sums", torch.ones(bins, bins).tril(-1), persistent=False)
+        self.register_buffer("sums", torch.ones(bins - 1, bins).tril(), persistent=False)
 
-    def _bin(self, params: Tensor, value: Tensor, axis: int) -> _Bin:
-        """The bins that hold `value`, (n,), on the axis of x (0) or y (1), from (params, n)."""
-        sides, slopes = params.split([2 * self.bins, self.bins - 1])
+    def _bin(self, params: Tensor, value: Tensor, axis: int) -> tuple[_Bin, Tensor]:
+        """The bins that hold `value` on the axis of x (0) or y (1), and its share of that side.
+
+        Here the square of the spline is the unit square.
+        """
+        sides, slopes = params.flatten(1).split([2 * self.bins, self.bins - 1])
         sides = bounded(sides, THOUSANDFOLD / 2).unflatten(0, (2, -1)).softmax(1)
-        starts = self.sums @ sides
-        share = value.detach() / (2 * self.reach) + 0.5
-        k = (
-            (share - starts[axis, 1:].detach())
-            .sign_()
-            .relu_()
-            .sum(0)
-            .long()
-            .clamp_(0, self.bins - 1)
-        )
-        both = k.expand(2, 1, -1)
-        left, bottom = (2 * self.reach * starts.gather(1, both)[:, 0] - self.reach).unbind()
-        width, height = (2 * self.reach * sides.gather(1, both)[:, 0]).unbind()
-        knots = torch.stack([k - 1, k])
-        inner = knots.clamp(0, self.bins - 2)
-        first, last = (bounded(slopes.gather(0, inner), THOUSANDFOLD) * (inner == knots)).exp()
-        return _Bin(left, bottom, width, height, first, last)
+        place = value.flatten() / (2 * self.reach) + 0.5
+        with torch.no_grad():
+            passed = (place - self.sums @ sides[axis]).sign_().relu_()
+            k = passed.sum(0, keepdim=True).long().clamp_(0, self.bins - 1)
+            knots = torch.cat([k - 1, k])
+            inner = knots.clamp(0, self.bins - 2)
+            before = torch.cat([passed, passed.new_zeros(1, len(place))])
+        corner = (sides * before).sum(1).unbind()
+        size = sides.gather(1, k.expand(2, 1, -1)).squeeze(1).unbind()
+        ends = (bounded(slopes.gather(0, inner), THOUSANDFOLD) * (inner == knots)).exp().unbind()
+        return _Bin(*corner, *size, *ends), (place - corner[axis]) / size[axis]
 
-    def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+    def _whole(self, x: Tensor, inside: Tensor, place: Tensor, log_slope: Tensor) -> Pair:
+        beyond = x - inside
+        y = (beyond - self.reach).add(place.view_as(x), alpha=2 * self.reach)
+        return y.T, (log_slope.view_as(x) * (beyond == 0)).T
+
+    def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> Pair:
         x, params = rows_last(x, params)
         inside = x.clamp(-self.reach, self.reach)
-        piece = self._bin(params.flatten(1), inside.flatten(), 0)
-        share, log_slope = piece.at((inside.flatten() - piece.left) / piece.width)
-        y = piece.bottom.addcmul(piece.height, share).view_as(x) + (x - inside)
-        return y.T, (log_slope.view_as(x) * (x == inside)).T
+        piece, t = self._bin(params, inside, 0)
+        share, log_slope = piece.at(t)
+        return self._whole(x, inside, piece.bottom.addcmul(piece.height, share), log_slope)
 
-    def inverse(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
+    def inverse(self, y: Tensor, params: Tensor, at: slice = ALL) -> Pair:
         y, params = rows_last(y, params)
         inside = y.clamp(-self.reach, self.reach)
-        piece = self._bin(params.flatten(1), inside.flatten(), 1)
-        s, share = piece.height / piece.width, (inside.flatten() - piece.bottom) / piece.height
+        piece, share = self._bin(params, inside, 1)
         # The odds q = t / (1 − t) solve s (1 − share) q² + b q − s · share = 0. Of the two ways to
         # write that root, take the one that adds terms of one sign.
-        rest = 1 - share
+        rest, twice = 1 - share, 2 * piece.height / piece.width
         b = (piece.first * rest).addcmul(piece.last, share, value=-1)
-        root = (b * b + (4 * s * s * share * rest).relu()).sqrt()
-        rising = b >= 0
-        above = torch.where(rising, 2 * s * share, root - b)
-        t = above / (above + torch.where(rising, root + b, 2 * s * rest))
-        x = piece.left.addcmul(piece.width, t).view_as(y) + (y - inside)
-        return x.T, -(piece.at(t)[1].view_as(y) * (y == inside)).T
+        up, down, sign = twice * share, twice * rest, sign_of(b)
+        sum_ = (up * down).relu().addcmul(b, b).sqrt().addcmul(b, sign)
+        above, below = sum_.lerp(up, sign.relu()), down.lerp(sum_, sign.relu())
+        t = above / (above + below)
+        return self._whole(y, inside, piece.left.addcmul(piece.width, t), -piece.at(t)[1])

@@ -69,7 +69,8 @@ class _Logistic(Distribution):
         return _Logistic(self.zeros.expand(batch_shape))
 
     def log_prob(self, value: Tensor) -> Tensor:
-        return 2 * torch.nn.functional.logsigmoid(value) - value
+        size = value.abs()  # torch's logsigmoid is slow on a CPU
+        return 2 * size.sigmoid().log() - size
 
     def rsample(self, sample_shape: torch.Size = torch.Size()) -> Tensor:  # type: ignore[override]  # noqa: B008
         uniform = self.zeros.new_empty(self._extended_shape(sample_shape)).uniform_()

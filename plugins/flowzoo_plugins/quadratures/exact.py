@@ -16,4 +16,4 @@ class Exact(Quadrature):
         return torch.empty(0), torch.empty(0)
 
     def forward(self, integrand: Integrand) -> Tensor:
-        return integrate(integrand.pieces())
+        return integrate(integrand.pieces(), training=True)

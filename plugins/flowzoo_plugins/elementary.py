@@ -1,0 +1,47 @@
+"""Functions written through exp and log, since torch's own take ten times as long on a CPU."""
+
+import math
+
+import torch
+from torch import Tensor
+
+REACH = 1e4
+
+
+def by_hand() -> bool:
+    """Whether a hand-written backward pass may run. The compiler and `torch.func` derive theirs."""
+    return not (torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active())
+
+
+def log1p(x: Tensor) -> Tensor:
+    """The second term makes up for the rounding of 1 + x."""
+    rounded = 1 + x
+    return rounded.log().addcdiv(x.detach() - (rounded.detach() - 1), rounded.detach())
+
+
+def elu(x: Tensor) -> Tensor:
+    above = x.relu()
+    return (x - above).exp() + (above - 1)
+
+
+def asinh(u: Tensor) -> tuple[Tensor, Tensor]:
+    """The value and the log-slope. Beyond ±`REACH` it goes on in a line."""
+    inside = u.clamp(-REACH, REACH)
+    sign = sign_of(u)
+    square = inside * inside
+    root = (1 + square).sqrt()
+    y = sign * log1p((square / (1 + root)).addcmul(inside, sign))
+    return y.addcdiv(u - inside, root), -root.log()
+
+
+def sinh(y: Tensor) -> tuple[Tensor, Tensor]:
+    """The inverse of `asinh`, and its log-slope."""
+    inside = y.clamp(-math.asinh(REACH), math.asinh(REACH))
+    growth = inside.exp()
+    slope = (growth + growth.reciprocal()) / 2
+    return (inside.tanh() + (y - inside)) * slope, slope.log()
+
+
+def sign_of(x: Tensor) -> Tensor:
+    """±1 and never 0, so that the slope at zero comes out right."""
+    return x.new_ones(()).copysign(x.detach())
