@@ -7,8 +7,9 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
-    "api": ["build", "fit", "load"],
+    "api": ["build", "fit", "fit_density", "load"],
     "data.dataset": ["Dataset", "Splits"],
+    "downloads": ["download"],
     "errors": ["FlowzooError"],
     "flow.autoregressive": ["Autoregressive"],
     "flow.chain": ["Chain", "MakeLayers"],
@@ -24,8 +25,9 @@ _HOMES = {
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 if TYPE_CHECKING:
-    from flowzoo.api import build, fit, load
+    from flowzoo.api import build, fit, fit_density, load
     from flowzoo.data.dataset import Dataset, Splits
+    from flowzoo.downloads import download
     from flowzoo.errors import FlowzooError
     from flowzoo.flow.autoregressive import Autoregressive
     from flowzoo.flow.chain import Chain, MakeLayers

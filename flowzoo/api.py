@@ -1,20 +1,25 @@
-"""`fit`, `build` and `load`."""
+"""`fit`, `fit_density`, `build` and `load`."""
 
 import math
 import os
+import sys
 from collections.abc import Mapping, Sequence
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from flowzoo.downloads import is_url
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble
 from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, plain_columns
 from flowzoo.flow.flow import Flow
-from flowzoo.flow.modelfile import model_path, read_model
+from flowzoo.flow.modelfile import read_model
+from flowzoo.registry import entries
+from flowzoo.zoo.catalog import catalog, is_zoo_name, locate
 
 if TYPE_CHECKING:
     from flowzoo.config.settings import RunConfig
+    from flowzoo.training.reverse import DensityFit, LogDensity
 
 PathLike = str | os.PathLike[str]
 
@@ -69,8 +74,54 @@ def fit(
     return Run(config, folder, data, val, resume=resume, progress=progress).train()
 
 
+def fit_density(
+    log_density: "LogDensity",
+    features: int,
+    model: str = "unf",
+    *,
+    steps: int = 1000,
+    draws: int = 20_000,
+    seed: int = 0,
+    overrides: Mapping[str, Any] | None = None,
+    progress: bool = True,
+) -> "DensityFit":
+    """Fit a flow to an unnormalized log-density by reverse KL, and estimate its normalizer.
+
+    Args:
+        log_density: from a tensor (rows, features) to (rows,). Differentiable and finite.
+        features: the number of dimensions.
+        model: its name, or the path of a model's YAML file.
+        steps: of training, each on `data.batch_size` samples, 256 by default.
+        draws: how many samples the effective sample size and log Z come from.
+        overrides: config keys and their values, such as `{"model.width": 64}`.
+    """
+    import torch
+
+    from flowzoo.training.density import train_on_density
+
+    for name, count in {"features": features, "steps": steps, "draws": draws}.items():
+        if not hasattr(count, "__index__") or count < 1:
+            raise FlowzooError(f"{name} must be a whole number from 1, not {count!r}.")
+    with torch.random.fork_rng([]):
+        torch.manual_seed(seed)
+        flow, config = _built(model, features, 0, overrides or {})
+        found = train_on_density(flow, log_density, config, int(steps), int(draws), progress)
+    if progress:
+        print(
+            f"Effective sample size {found.ess:,.0f} of {draws:,}; "
+            f"log Z = {found.log_z:.4f} ± {found.log_z_stderr:.4f}",
+            file=sys.stderr,
+        )
+    return found
+
+
 def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
+
+
+def _is_pretrained(model: str) -> bool:
+    listed = (item.weights.name for item in (catalog(model) if is_zoo_name(model) else ()))
+    return is_url(model) or model in listed
 
 
 def configure(data: Any, model: str | None, overrides: Mapping[str, Any]) -> "RunConfig":
@@ -78,6 +129,9 @@ def configure(data: Any, model: str | None, overrides: Mapping[str, Any]) -> "Ru
     from flowzoo.config.recipes import compose, recipe_for
     from flowzoo.data.sources import are_images
 
+    named = any(entry.name == model for entry in entries("model"))
+    if model is not None and not named and _is_pretrained(model):
+        model = str(locate(model))
     if _is_path(data):
         return compose(recipe_for(data), model, overrides, are_images)
     return compose({}, model, overrides, partial(are_images, data=data))
@@ -92,6 +146,12 @@ def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any
         context: how many values condition each row.
         knobs: keys of the config's `model` section, such as `width=64`.
     """
+    return _built(model, shape, context, {"model": knobs})[0]
+
+
+def _built(
+    model: str, shape: int | Sequence[int], context: int, overrides: Mapping[str, Any]
+) -> tuple[Flow, "RunConfig"]:
     from flowzoo.config.recipes import compose
     from flowzoo.config.settings import Facts
 
@@ -103,7 +163,7 @@ def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any
             f"number of values, not {shape} and {context}."
         )
     sizes, images = tuple(map(int, sizes)), len(sizes) == 3
-    config = compose({}, model, {"model": knobs}, lambda _: images)
+    config = compose({}, model, overrides, lambda _: images)
     config = config.for_data(Facts(images, math.prod(sizes), context=context))
     codec: Codec
     if images:
@@ -111,9 +171,12 @@ def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any
     else:
         codec = TableCodec(plain_columns(sizes[0]), int(context))
         codec.scaling = config.model["scaling"]
-    return assemble(config.architecture, codec)
+    return assemble(config.architecture, codec), config
 
 
 def load(model: PathLike) -> Flow:
-    """The flow in a model file or a run folder, on the CPU and in eval mode."""
-    return read_model(model_path(model))
+    """A zoo model by its name, or the flow in a run folder, a model file or at a URL.
+
+    It is on the CPU and in eval mode.
+    """
+    return read_model(locate(model))

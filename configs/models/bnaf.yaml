@@ -22,7 +22,7 @@ model:
       layers: [soft-tails]
 optim:
   name: muon
-  lr: 3.0e-2
+  lr: 1.0e-1
   muon_lr: 3.0e-2
   weight_decay: auto
   effort: 8

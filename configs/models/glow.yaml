@@ -6,7 +6,7 @@ model:
   blocks: 1
   prior: normal
   map: {name: affine, limit: 3.0}
-  margin: 1.0e-6     # of the logit; 0.05 suits photographs
+  margin: 1.0e-6     # of the logit
   layers:
     - name: logit
       margin: ${model.margin}
@@ -31,8 +31,11 @@ data:
   batch_size: 32
 optim:
   name: muon
-  lr: 3.0e-3
-  muon_lr: 1.0e-2
+  lr: 1.0e-2
+  muon_lr: 2.0e-2
   weight_decay: 0.01
   warmup: 0.03
+  effort: 12
   bfloat16: auto
+trainer:
+  limit_val_batches: 2   # about 2M pixels choose the weights; the final figure takes all

@@ -3,7 +3,7 @@ model:
   depth: 3
   width: 128
   hidden_layers: 2
-  activation: silu
+  activation: relu
   prior: normal
   scaling: robust
   layers:

@@ -39,7 +39,7 @@ cases:
       levels: 2
       width: 32
       blocks: 1
-      margin: 1.0e-6     # of the logit; 0.05 suits photographs
+      margin: 1.0e-6     # of the logit
       conditioner:
         name: conv-residual
         width: ${model.width}
@@ -70,11 +70,11 @@ cases:
         - scale
     data: {batch_size: 32}
     optim:
-      lr: 3.0e-3
-      muon_lr: 1.0e-2
       weight_decay: 0.01
       warmup: 0.03
       effort: 12
       average: 0
       patience: null
       bfloat16: auto
+    trainer:
+      limit_val_batches: 2   # about 2M pixels choose the weights; the final figure takes all

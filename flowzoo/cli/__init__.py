@@ -5,7 +5,7 @@ import warnings
 
 import typer
 
-from flowzoo.cli import evaluate, fill, fit, interpolate, plugins, sample, score, study
+from flowzoo.cli import evaluate, fill, fit, interpolate, plugins, sample, score, study, zoo
 from flowzoo.cli.shared import say
 from flowzoo.errors import FlowzooError
 
@@ -24,6 +24,7 @@ app.command("sample")(sample.sample)
 app.command("fill")(fill.fill)
 app.command("interpolate")(interpolate.interpolate)
 app.command("study")(study.study)
+app.add_typer(zoo.app, name="zoo")
 app.command("plugins")(plugins.plugins)
 
 

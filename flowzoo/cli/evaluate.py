@@ -13,7 +13,7 @@ def evaluate(
         list[str] | None,
         typer.Argument(
             metavar="[DATA] [KEY=VALUE]...",
-            help="A data file, a folder of images or a data set's name. Default: the run's test "
+            help="A data file, a folder of images or a data set's name. Default: the model's test "
             "data, or else its validation data. Then overrides, such as data.root=DIR.",
         ),
     ] = None,
@@ -22,10 +22,11 @@ def evaluate(
     """Print the mean log-likelihood and its standard error."""
     from flowzoo.analysis import evaluation
     from flowzoo.api import load
-    from flowzoo.config.yamlio import read_yaml
+    from flowzoo.config.yamlio import literal, read_yaml
     from flowzoo.data import runfolder
     from flowzoo.data.loading import load_data, read_for
     from flowzoo.data.sources import true_density
+    from flowzoo.zoo.catalog import find_weights, is_zoo_name
 
     data, overrides = source_and_overrides(words)
     flow, truth = load(model), None
@@ -34,6 +35,8 @@ def evaluate(
     else:
         config = Path(model, runfolder.CONFIG)
         recipe = read_yaml(config) if data is None and config.is_file() else {}
+        if data is None and is_zoo_name(model):
+            recipe = {"data": {"dataset": literal(find_weights(model).weights.data)}}
         settings = reading(({"data.dataset": data} if data else {}) | overrides, recipe)
         if settings.dataset is None and settings.path is None:
             raise FlowzooError(f"{model} names no data. Give some: flowzoo eval MODEL DATA.")

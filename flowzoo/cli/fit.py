@@ -25,8 +25,8 @@ def fit(
         typer.Option(
             metavar="NAME",
             help="unf (the default for tables), nice (for images), cnf (the constrained flow, not "
-            "the continuous one), or another that `flowzoo plugins` lists. A run folder or a "
-            "model file is fine-tuned.",
+            "the continuous one), or another that `flowzoo plugins` lists. A zoo model, a "
+            "run folder or a model file is fine-tuned.",
         ),
     ] = None,
     val: Annotated[

@@ -4,32 +4,39 @@ from pathlib import Path
 from typing import Any
 
 from flowzoo.cli.shared import Json, say
+from flowzoo.errors import FlowzooError
 
 
 def plugins(as_json: Json = False) -> None:
     """List the installed models, recipes, layers, priors and other components."""
-    from flowzoo.registry import KINDS, entries, options_of, problems
+    from flowzoo.registry import KINDS, entries, find, options_of, problems
+    from flowzoo.zoo.catalog import installed
 
-    listing = []
+    listing, faults = [], problems()
     for kind in ("model", "recipe", "study", *KINDS):
-        for entry in entries(kind):
-            options = options_of(kind, entry.value) if kind in KINDS else {}
-            listing.append(
-                {
-                    "kind": kind,
-                    "name": entry.name,
-                    "package": entry.package,
-                    "version": entry.version,
-                    "summary": _summary(entry.value),
-                    "options": {
-                        name: None if option.default is option.empty else option.default
-                        for name, option in options.items()
-                    },
-                }
-            )
+        for entry in sorted(entries(kind), key=lambda entry: entry.package):
+            options = {}
+            try:
+                options = options_of(kind, entry.value) if kind in KINDS else {}
+                find(kind, entry.name)
+            except FlowzooError as error:
+                faults.append(str(error))
+            except (NameError, TypeError, ValueError) as error:
+                faults.append(f"The {kind} '{entry.name}' of {entry.package} is faulty: {error}.")
+            defaults = {k: None if o.default is o.empty else o.default for k, o in options.items()}
+            about = entry.package, entry.version, _summary(entry.value)
+            listing.append(_item(kind, entry.name, *about, defaults))
+    for item in installed():
+        about = item.source, item.version, item.weights.credit
+        listing.append(_item("weights", item.weights.name, *about, {}))
     print(json.dumps(listing, indent=2, default=str) if as_json else _text(listing))
-    for problem in problems():
-        say(f"Warning: {problem}")
+    for fault in dict.fromkeys(faults):
+        say(f"Warning: {fault}")
+
+
+def _item(*values: Any) -> dict[str, Any]:
+    keys = "kind", "name", "package", "version", "summary", "options"
+    return dict(zip(keys, values, strict=True))
 
 
 def _summary(value: Any) -> str:

@@ -17,7 +17,12 @@ if TYPE_CHECKING:
     from flowzoo.data.dataset import Rows
     from flowzoo.flow.flow import Flow
 
-Model = Annotated[str, typer.Argument(metavar="MODEL", help="A run folder or a model file.")]
+Model = Annotated[
+    str,
+    typer.Argument(
+        metavar="MODEL", help="A zoo model's name, a run folder, a model file or a URL."
+    ),
+]
 Data = Annotated[Path, typer.Argument(metavar="DATA", help="A data file or a folder of images.")]
 NamedData = Annotated[
     str,

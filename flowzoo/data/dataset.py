@@ -27,6 +27,8 @@ class Dataset:
     """A named data set. The arguments of its constructor, which does no work, are its options."""
 
     images = False
+    credit = ""
+    """Whose data they are. A zoo entry repeats it."""
 
     def load(self, root: Path) -> Splits:
         """The data. Files lie under `root`, and may be downloaded there."""

@@ -9,7 +9,7 @@ from typing import Any
 import safetensors.torch
 import torch
 from safetensors import SafetensorError, safe_open
-from torch import Tensor
+from torch import Tensor, nn
 
 from flowzoo.errors import FlowzooError
 from flowzoo.files import replacing
@@ -43,13 +43,17 @@ def _checksum(tensors: dict[str, Tensor]) -> int:
     return crc
 
 
-def write_model(flow: Flow, path: Path) -> None:
+def write_model(flow: Flow, path: Path, half: bool = False) -> None:
+    """With `half`, the matrices of linear and convolutional layers are stored in float16."""
     if flow.architecture is None:
         raise FlowzooError("Only a flow from flowzoo.build, fit or load can be saved.")
     used = set(names_in("prior", flow.architecture["prior"]))
     for layer in flow.architecture["layers"]:
         used.update(names_in("layer", layer))
     tensors = {name: value.cpu().contiguous() for name, value in flow.state_dict().items()}
+    for name, part in flow.named_modules() if half else ():
+        if isinstance(part, nn.Linear | nn.Conv2d) and part.weight.abs().max() < 6e4:
+            tensors[f"{name}.weight"] = tensors[f"{name}.weight"].half()
     description = {
         "format_version": FORMAT_VERSION,
         "architecture": flow.architecture,
@@ -100,7 +104,9 @@ def _check_needs(description: dict[str, Any], path: Path) -> None:
         if all(entry.name != plugin["name"] for entry in entries(plugin["kind"])):
             raise FlowzooError(
                 f"{path} needs the {plugin['kind']} '{plugin['name']}' from the package "
-                f"{plugin['package']} {plugin['version']}. Install that package."
+                f"{plugin['package']} {plugin['version']}. Install that package"
+                + ", and list it in FLOWZOO_PLUGINS" * ("FLOWZOO_PLUGINS" in os.environ)
+                + "."
             )
 
 

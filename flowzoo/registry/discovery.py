@@ -1,5 +1,7 @@
 """Loading the installed plugins and looking up what they provide."""
 
+import os
+import re
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
@@ -38,11 +40,16 @@ class Registry:
         for hook in manager.get_hookcallers(plugin) or []:
             kind = hook.name.removeprefix("flowzoo_").removesuffix("s")
             for result in hook():
-                if kind != "config":
-                    found += [(kind, name, value) for name, value in result.items()]
-                    continue
-                for config, folder in CONFIG_FOLDERS.items():
-                    found += [(config, p.stem, p) for p in Path(result, folder).glob("*.yaml")]
+                if kind == "weight":
+                    found.append(("manifest", str(result), Path(result)))
+                elif kind == "config":
+                    for config, folder in CONFIG_FOLDERS.items():
+                        found += [(config, p.stem, p) for p in Path(result, folder).glob("*.yaml")]
+                else:
+                    for name, value in result.items():
+                        if not (isinstance(name, str) and callable(value)):
+                            raise TypeError(f"{hook.name} must give classes by their names")
+                        found.append((kind, name, value))
         for kind, name, value in found:
             entry = Entry(kind, name, value, package, version)
             self.entries.setdefault(kind, {}).setdefault(name, []).append(entry)
@@ -51,16 +58,29 @@ class Registry:
 @cache
 def _registry() -> Registry:
     registry = Registry()
+    wanted = os.environ.get("FLOWZOO_PLUGINS")
+    allowed = {_normalized(name) for name in (wanted or "").replace(",", " ").split()}
+    unmatched = set(allowed)
     for point in entry_points(group="flowzoo"):
         assert point.dist is not None
         about = point.dist.metadata
+        names = {_normalized(about["Name"]), _normalized(point.name)}
+        unmatched -= names
+        if wanted is not None and about["Name"] != "flowzoo" and not names & allowed:
+            continue
         try:
             registry.add(point.load(), about["Name"], about["Version"])
-        except Exception as error:
+        except (Exception, SystemExit) as error:
             registry.problems.append(
                 f"The plugin '{point.name}' of {about['Name']} did not load: {error!r}."
             )
+    for name in sorted(unmatched):
+        registry.problems.append(f"FLOWZOO_PLUGINS names '{name}', which is not installed.")
     return registry
+
+
+def _normalized(name: str) -> str:
+    return re.sub(r"[-_.]+", "-", name).lower()
 
 
 def register(plugin: object, package: str = "__main__") -> None:

@@ -42,3 +42,7 @@ class Hooks(Protocol):
     @hookspec
     def flowzoo_configs(self) -> Path:
         """A folder with YAML files in `models/`, `recipes/` and `studies/`."""
+
+    @hookspec
+    def flowzoo_weights(self) -> Path:
+        """A `zoo_weights.json`, as `flowzoo zoo publish` writes it."""

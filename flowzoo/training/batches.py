@@ -10,7 +10,7 @@ from torch import Tensor
 
 from flowzoo.data.dataset import Rows
 
-EVALUATION_VALUES = 1 << 22
+EVALUATION_VALUES = 1 << 20
 
 
 def derived_seed(*key: int) -> int:

@@ -1,6 +1,7 @@
 """The one LightningModule, for every flow."""
 
 import math
+from collections.abc import Callable
 from typing import Any
 
 import torch
@@ -15,6 +16,7 @@ from flowzoo.training.batches import Batch
 from flowzoo.training.compiling import compiled
 from flowzoo.training.metrics import LogLikelihood
 from flowzoo.training.optimizers import has_bfloat16, make_optimizer, one_cycle
+from flowzoo.training.reverse import LogDensity, ReverseKL
 
 
 class FlowModule(LightningModule):
@@ -23,9 +25,13 @@ class FlowModule(LightningModule):
     It logs `val/log_prob`, `test/log_prob` and, at each validation, `train/log_prob`. With one
     of flowzoo's DataModules it first fits the flow's scaling to the data, unless that was done.
     From another loader it takes a tensor of rows, or rows and their context.
+
+    With `log_density` it trains by reverse KL instead, and a batch only says how many rows to draw.
     """
 
-    def __init__(self, flow: Flow, **optim: Any) -> None:
+    def __init__(
+        self, flow: Flow, log_density: LogDensity | ReverseKL | None = None, **optim: Any
+    ) -> None:
         super().__init__()
         self.flow = flow.train()
         for key in RUN_ONLY & optim.keys():
@@ -40,7 +46,9 @@ class FlowModule(LightningModule):
         """`latest["floored"]` is the validation mean with no row counted below this."""
         self.losses: list[Tensor] = []
         self._projections = flow.projections()
-        self._score = flow.score
+        self._score: Callable[..., Tensor] = flow.score
+        ready = log_density is None or isinstance(log_density, ReverseKL)
+        self._reverse: Any = log_density if ready else ReverseKL(log_density)  # type: ignore[arg-type]
 
     def forward(self, x: Any, context: Any = None) -> Tensor:
         return self.flow.log_prob(x, context)
@@ -113,7 +121,10 @@ class FlowModule(LightningModule):
         if codec.noisy:
             noise = place.noise(codec.shape) if place else torch.rand(len(rows), *codec.shape)
             noise = noise.to(rows.device)
-        scores = self._score(rows, context, noise)
+        if self._reverse:
+            scores = self._reverse(self.flow, len(rows), self.global_step)
+        else:
+            scores = self._score(rows, context, noise)
         # DDP takes the mean over processes, whose shares of the batch may differ by a row.
         share = place.processes / place.size if place else 1 / len(rows)
         loss = (scores if weight is None else scores * weight).sum() * -share

@@ -35,6 +35,7 @@ from flowzoo.training.progress import ProgressBar, show_columns
 from flowzoo.training.tracking import Tracker
 from flowzoo.training.trainer import (
     check_trainer,
+    hardware,
     is_first_process,
     make_trainer,
     quiet_lightning,
@@ -139,6 +140,7 @@ class Run:
             self.metrics = {
                 "fit_seconds": seconds,
                 "processes": trainer.world_size,
+                "hardware": hardware(trainer.strategy.root_device),
                 "parameters": sum(weight.numel() for weight in flow.parameters()),
                 "steps": trainer.global_step,
                 "best_step": best.step,

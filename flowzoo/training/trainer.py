@@ -48,6 +48,15 @@ def check_trainer(section: dict[str, Any]) -> None:
             raise FlowzooError(f"trainer.{key} must be above zero.")
 
 
+def hardware(device: torch.device) -> str:
+    """What one process runs on."""
+    if device.type == "cuda":
+        return torch.cuda.get_device_name(device)
+    threads = torch.get_num_threads()
+    name = torch.cpu.get_capabilities().get("cpu_name") or "CPU"
+    return f"{name}, {threads} thread{'s' * (threads > 1)}"
+
+
 def is_first_process(section: dict[str, Any]) -> bool:
     """Lightning knows the rank as soon as it has a Trainer."""
     return make_trainer(section | {"max_epochs": 1}, []).is_global_zero

@@ -1,12 +1,21 @@
-"""The bundled models, recipes and studies."""
+"""The bundled models, recipes, studies and pretrained weights."""
 
 from pathlib import Path
 
 from flowzoo import hookimpl
 
 
+def _root() -> Path:
+    """The repository's root, or the copy of its data that a wheel holds beside this file."""
+    here = Path(__file__).parent
+    return here / "bundled" if (here / "bundled").is_dir() else here.parents[1]
+
+
 @hookimpl
 def flowzoo_configs() -> Path:
-    here = Path(__file__).parent
-    # A wheel holds a copy of the repository's configs/ beside this file.
-    return here / "yaml" if (here / "yaml").is_dir() else here.parents[1] / "configs"
+    return _root() / "configs"
+
+
+@hookimpl
+def flowzoo_weights() -> Path:
+    return _root() / "zoo_weights.json"

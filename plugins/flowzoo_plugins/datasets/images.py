@@ -49,18 +49,21 @@ class MNIST(_Torchvision):
     """Handwritten digits (LeCun, Cortes and Burges), split 50,000 / 10,000 / 10,000."""
 
     source, val_share = "MNIST", 1 / 6
+    credit = "MNIST: LeCun, Cortes and Burges"
 
 
 class FashionMNIST(_Torchvision):
     """Clothes (Xiao, Rasul and Vollgraf 2017), split 50,000 / 10,000 / 10,000."""
 
     source, val_share = "FashionMNIST", 1 / 6
+    credit = "Fashion-MNIST: Xiao, Rasul and Vollgraf 2017 (MIT licence)"
 
 
 class CIFAR10(_Torchvision):
     """Small photographs (Krizhevsky 2009), split 45,000 / 5,000 / 10,000."""
 
     source, val_share = "CIFAR10", 0.1
+    credit = "CIFAR-10: Krizhevsky 2009"
 
     def _pixels(self, data: Tensor) -> Tensor:
         return data.permute(0, 3, 1, 2)
@@ -70,6 +73,7 @@ class SVHN(_Torchvision):
     """House numbers (Netzer et al. 2011), without the extra images; a tenth for validation."""
 
     source, val_share, labels = "SVHN", 0.1, "labels"
+    credit = "SVHN: Netzer et al. 2011"
 
     def _split(self, train: bool) -> dict[str, Any]:
         return {"split": "train" if train else "test"}

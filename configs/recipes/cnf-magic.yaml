@@ -1,0 +1,4 @@
+# The practical CNF on the MAGIC telescope's table.
+data:
+  dataset: magic
+model: cnf

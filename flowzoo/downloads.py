@@ -1,0 +1,51 @@
+"""Fetching a file once, and checking it at every use."""
+
+import hashlib
+import logging
+import sys
+from pathlib import Path
+from urllib.parse import urlsplit
+
+from flowzoo.errors import FlowzooError
+
+TIMEOUT_SECONDS = 30
+
+
+def is_url(text: object) -> bool:
+    return isinstance(text, str) and text.lower().startswith(("http://", "https://"))
+
+
+def shown(url: str) -> str:
+    """Without a password or a query, which may hold a token."""
+    parts = urlsplit(url)
+    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+
+
+def sha256(path: Path) -> str:
+    with path.open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def download(url: str, path: Path, checksum: str | None) -> Path:
+    """`path`, fetched from `url` unless it is there and has the checksum, such as "sha256:…".
+
+    The file appears only once it is whole and has passed the check.
+    """
+    import pooch
+    import requests
+
+    pooch.get_logger().setLevel(logging.WARNING)
+    fetch = pooch.HTTPDownloader(sys.stderr.isatty(), 1 << 16, timeout=TIMEOUT_SECONDS)
+    try:
+        return Path(pooch.retrieve(url, checksum, path.name, path.parent, downloader=fetch))
+    except requests.HTTPError as error:
+        cause = f"the server answered {error.response.status_code} {error.response.reason}"
+    except requests.exceptions.ChunkedEncodingError:
+        cause = "the connection was cut. Try again"
+    except requests.RequestException as error:
+        cause = f"{type(error).__name__}. Check the address and the network"
+    except OSError as error:
+        cause = f"{path.parent} cannot be written ({error.strerror or error})"
+    except ValueError:
+        cause = f"what came does not have the checksum {checksum}, and was thrown away"
+    raise FlowzooError(f"Cannot download {shown(url)} to {path}: {cause}.")

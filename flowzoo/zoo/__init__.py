@@ -1,0 +1,1 @@
+"""Pretrained models: their manifests, finding and fetching their files, and publishing them."""

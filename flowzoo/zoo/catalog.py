@@ -1,0 +1,142 @@
+"""From a zoo model's name, a path or a URL to a model file on this machine."""
+
+import os
+import re
+import warnings
+from dataclasses import dataclass
+from pathlib import Path
+from urllib.parse import urldefrag
+
+from flowzoo.downloads import is_url, sha256, shown
+from flowzoo.errors import FlowzooError, unknown
+from flowzoo.flow.modelfile import model_path, read_model
+from flowzoo.registry import entries
+from flowzoo.zoo import cache
+from flowzoo.zoo.manifest import FOLDER, MANIFEST, PLAIN_NAME, Weights, read_manifest
+
+
+@dataclass
+class Listed:
+    """An entry, the package or mirror that lists it, and where a package would hold its file."""
+
+    weights: Weights
+    source: str
+    version: str = ""
+    installed: Path | None = None
+
+    def local_file(self) -> Path | None:
+        """The installed or the cached file, if it has the entry's checksum."""
+        checksum = self.weights.sha256
+        if self.installed and _has(self.installed, checksum):
+            return self.installed
+        return cached if _has(cached := cache.checked_path(checksum), checksum) else None
+
+    def file(self) -> Path:
+        """The same, downloaded if need be: from the mirror, and else from the entry's own URL."""
+        if path := self.local_file():
+            return path
+        weights, failures = self.weights, []
+        mirrored = _mirror() and f"{_mirror()}/{FOLDER}/{weights.file}"
+        for url in filter(None, (mirrored, weights.url)):
+            try:
+                return cache.by_checksum(url, weights.sha256)
+            except FlowzooError as error:
+                failures.append(str(error))
+        state = "fails its checksum" if self.installed and self.installed.exists() else "is missing"
+        raise FlowzooError(
+            " ".join(failures)
+            or f"The file of '{weights.name}', {self.installed}, {state}. Install {self.source} "
+            "again, or name a mirror in FLOWZOO_ZOO_URL."
+        )
+
+
+def _has(path: Path, checksum: str) -> bool:
+    return path.is_file() and sha256(path) == checksum
+
+
+def _mirror() -> str:
+    url = os.environ.get("FLOWZOO_ZOO_URL", "").strip().removesuffix(MANIFEST).rstrip("/")
+    if url and not is_url(url):
+        raise FlowzooError("FLOWZOO_ZOO_URL must start with http:// or https://.")
+    return url
+
+
+def installed() -> list[Listed]:
+    """The models of the installed plugins. A faulty manifest is reported and passed over."""
+    found = []
+    for entry in entries("manifest"):
+        try:
+            for weights in read_manifest(entry.value):
+                path = entry.value.parent / FOLDER / weights.file
+                found.append(Listed(weights, entry.package, entry.version, path))
+        except FlowzooError as error:
+            warnings.warn(f"{entry.package}: {error}", stacklevel=1)
+    return found
+
+
+def _mirrored(name: str | None) -> list[Listed]:
+    """The mirror's models. Its manifest is fetched again, unless the kept copy lists `name`."""
+    if not _mirror():
+        return []
+    url = f"{_mirror()}/{MANIFEST}"
+    kept = cache.kept_copy(url)
+    models = read_manifest(kept) if kept else []
+    if all(weights.name != name for weights in models):
+        try:
+            models = read_manifest(cache.refresh(url, lambda path: read_manifest(path, shown(url))))
+        except FlowzooError as error:
+            if name is not None:
+                raise
+            warnings.warn(str(error), stacklevel=1)
+    return [Listed(weights, shown(_mirror())) for weights in models]
+
+
+def catalog(name: str | None = None) -> list[Listed]:
+    """The installed models, and then the mirror's others."""
+    listed = installed()
+    names = {item.weights.name for item in listed}
+    if name in names:
+        return listed
+    return listed + [item for item in _mirrored(name) if item.weights.name not in names]
+
+
+def find_weights(name: str) -> Listed:
+    listed = catalog(name)
+    found = [item for item in listed if item.weights.name == name]
+    if not found:
+        names = (item.weights.name for item in listed)
+        raise unknown("zoo model, model file or run folder", name, names)
+    if len(found) > 1:
+        packages = " and ".join(item.source for item in found)
+        raise FlowzooError(f"The zoo model '{name}' is provided by both {packages}. Uninstall one.")
+    return found[0]
+
+
+def from_url(url: str, again: bool = False) -> Path:
+    """`#sha256=…` at its end pins the file. Without it, `again` replaces the cached copy."""
+    url, fragment = urldefrag(url)
+    if pinned := re.fullmatch(r"sha256=([0-9a-fA-F]{64})", fragment):
+        return cache.by_checksum(url, pinned[1].lower())
+    if fragment:
+        raise FlowzooError("A URL can end in #sha256= and 64 hexadecimal digits, or in no '#'.")
+
+    def check(path: Path) -> None:
+        try:
+            read_model(path)
+        except FlowzooError as error:
+            raise FlowzooError(str(error).replace(str(path), shown(url))) from error
+
+    return (None if again else cache.kept_copy(url)) or cache.refresh(url, check)
+
+
+def is_zoo_name(model: object) -> bool:
+    """Whether it is to be looked up in the zoo. A file or folder of that name comes first."""
+    plain = isinstance(model, str) and PLAIN_NAME.fullmatch(model)
+    return bool(plain and not plain[0].endswith(".safetensors") and not Path(plain[0]).exists())
+
+
+def locate(model: str | os.PathLike[str]) -> Path:
+    """The model file for a zoo name, a run folder, a model file or a URL."""
+    if is_url(model):
+        return from_url(str(model))
+    return find_weights(str(model)).file() if is_zoo_name(model) else model_path(model)
