@@ -14,7 +14,7 @@ test: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4
 
 bench: .venv/.bench
-	$(BIN)/python benchmarks/speed.py
+	$(BIN)/python benchmarks/run.py
 
 # The versions of torch and torchvision that the tests and the figures in docs/ were run with.
 .venv/.base: pyproject.toml

@@ -1,11 +1,5 @@
-"""Test log-likelihood on tables, and the time to reach the peer's best, beside zuko.
+"""Test log-likelihood on tables, and the time to reach the peer's best, beside zuko."""
 
-python benchmarks/tables.py FOLDER... [--models unf cnf nice] [--peers NSF-ReLU MAF-ELU ...]
-
-Each folder holds train.csv, val.csv and test.csv. Everything runs once, one thing at a time.
-"""
-
-import argparse
 import copy
 import json
 import math
@@ -17,18 +11,19 @@ from pathlib import Path
 import pandas as pd
 import torch
 import zuko
-from timing import machine
+from timing import table
 
 import flowzoo
 
 PEER_STEPS, PEER_EPOCHS, PEER_BATCH = 8000, 100, 256
 SIZES = {"transforms": 3, "hidden_features": [128, 128]}
-# Neither activation is the better on every table. zuko's NICE has affine couplings.
+MODELS = ["unf", "cnf", "nice", "nsf", "maf", "realnvp", "bnaf", "umnn"]
+# Neither activation is the better on every table.
 PEERS = {
     f"{name}-{activation}": partial(
         getattr(zuko.flows, name), activation=getattr(torch.nn, activation), **SIZES
     )
-    for name in ("NSF", "MAF", "NAF", "NICE")
+    for name in ("NSF", "MAF")
     for activation in ("ReLU", "ELU")
 }
 
@@ -79,31 +74,26 @@ def ours(model, folder):
         )
 
 
-def show(folder, model, val, test, seconds, sooner):
-    cells = folder.name, model, f"{val:.2f}", f"{test:.2f}", f"{seconds:.0f}", sooner
-    print("|", " | ".join(cells), "|", flush=True)
-
-
-if __name__ == "__main__":
-    parser = argparse.ArgumentParser()
-    parser.add_argument("folders", nargs="+", type=Path)
-    parser.add_argument("--models", nargs="*", default=["unf", "cnf", "nice"])
-    parser.add_argument("--peers", nargs="*", default=list(PEERS), choices=list(PEERS))
-    parser.add_argument("--peer-steps", type=int, default=PEER_STEPS)
-    arguments = parser.parse_args()
+def compare(options):
+    """Everything runs once, one thing at a time."""
     flowzoo.fit(torch.randn(100, 2), progress=False)  # imports are not part of anyone's time
-    print(machine(), "\n\n| Table | Model | Validation | Test | Seconds | To the peer's best |")
-    print("|---|---|---|---|---|---|")
-    for folder in arguments.folders:
-        best = {"val": math.inf, "test": -math.inf}
-        for name in arguments.peers:
-            result = peer(name, folder, arguments.peer_steps)
-            best = max(best, result, key=lambda result: result["test"])
-            figures = result["val"], result["test"], result["total"]
-            show(folder, f"zuko {name}", *figures, f"{result['seconds']:.1f} s")
-        for model in arguments.models:
+    cells = {}
+    for folder in options.tables:
+        found = {
+            name: peer(name, folder, PEER_STEPS // (10 if options.quick else 1)) for name in PEERS
+        }
+        for name, result in found.items():
+            cells[f"zuko {name}", folder] = f"{result['test']:.2f} in {result['total']:.0f} s"
+        best = max(found.values(), key=lambda result: result["test"])
+        cells["The best of those reaches its best validation in", folder] = (
+            f"{best['seconds']:.1f} s"
+        )
+        for model in options.models or MODELS:
             metrics, history = ours(model, folder)
-            reached = history.seconds[history.val_log_prob >= best["val"]].to_list()[:1]
-            sooner = "".join(f"{t:.1f} s, {best['seconds'] / t:.1f}× sooner" for t in reached)
-            val, test = (metrics[split]["log_prob"] for split in ("val", "test"))
-            show(folder, f"`{model}`", val, test, metrics["fit_seconds"], sooner)
+            cell = f"{metrics['test']['log_prob']:.2f} in {metrics['fit_seconds']:.0f} s"
+            for seconds in history.seconds[history.val_log_prob >= best["val"]][:1]:
+                cell += f"; {best['seconds'] / seconds:.1f}× sooner"
+            cells[f"`{model}`", folder] = cell
+    titles = dict.fromkeys(title for title, _ in cells)
+    rows = [(title, *(cells[title, folder] for folder in options.tables)) for title in titles]
+    return table(("", *(folder.name for folder in options.tables)), rows)

@@ -39,6 +39,7 @@ def download(url: str, path: Path, checksum: str | None) -> Path:
     try:
         return Path(pooch.retrieve(url, checksum, path.name, path.parent, downloader=fetch))
     except requests.HTTPError as error:
+        assert error.response is not None
         cause = f"the server answered {error.response.status_code} {error.response.reason}"
     except requests.exceptions.ChunkedEncodingError:
         cause = "the connection was cut. Try again"

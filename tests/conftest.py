@@ -1,5 +1,9 @@
 import os
 import sys
+import time
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
+from threading import Thread
 
 import pytest
 from hypothesis import settings
@@ -10,6 +14,7 @@ settings.load_profile("seeded")
 # Before torch is imported: each test worker, and each command that it starts, gets one core.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["WANDB_MODE"] = "disabled"
+os.environ.pop("FLOWZOO_ZOO_URL", None)
 
 
 @pytest.fixture(autouse=True)
@@ -48,3 +53,55 @@ def plugin():
 
     yield register
     discovery._registry.cache_clear()
+
+
+def pytest_addoption(parser):
+    parser.addoption("--device", default="cpu", help="Where tests/test_devices.py runs its flows.")
+
+
+@pytest.fixture
+def device(request):
+    return request.config.getoption("--device")
+
+
+@pytest.fixture(autouse=True)
+def own_cache(tmp_path_factory, monkeypatch):
+    monkeypatch.setenv("FLOWZOO_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+class Handler(SimpleHTTPRequestHandler):
+    """Serves a folder. `server.fault` is None, "cut", "slow" or "down"; /moved/ redirects."""
+
+    def do_GET(self):
+        self.server.requests.append(self.path)
+        if self.server.fault == "down":
+            self.close_connection = True
+        elif self.path.startswith("/moved/"):
+            self.send_response(302)
+            self.send_header("Location", self.path.removeprefix("/moved"))
+            self.end_headers()
+        else:
+            super().do_GET()
+
+    def copyfile(self, source, output):
+        content = source.read()
+        output.write(content[: len(content) // 2])
+        time.sleep(0.5 * (self.server.fault == "slow"))
+        if self.server.fault != "cut":
+            output.write(content[len(content) // 2 :])
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server(tmp_path_factory, monkeypatch):
+    """A real HTTP server on loopback, with `folder`, `url`, `requests` and `fault`."""
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    folder = tmp_path_factory.mktemp("served")
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(Handler, directory=folder)) as server:
+        server.folder, server.url = folder, f"http://127.0.0.1:{server.server_port}"
+        server.requests, server.fault = [], None
+        Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield server
+        server.shutdown()

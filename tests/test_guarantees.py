@@ -1,5 +1,7 @@
 """The contract checks, over every registered model and component."""
 
+from itertools import product
+
 import pytest
 import torch
 
@@ -14,7 +16,10 @@ def names(kind):
 
 def small(model, shape, context=0, **knobs):
     torch.manual_seed(0)
-    return testing.randomize(flowzoo.build(model, shape, context, **{"width": 16} | knobs))
+    sizes = {"width": 16}
+    if model == "glow":
+        sizes, shape = {"width": 8, "depth": 2}, (1, 2, shape) if isinstance(shape, int) else shape
+    return testing.randomize(flowzoo.build(model, shape, context, **sizes | knobs))
 
 
 STRUCTURE = {"map": "constrained-units", "conditioner": {"name": "masked-mlp", "width": 16}}
@@ -26,8 +31,14 @@ OPTIONS = {
     "constrained-net": {"width": 24},
     "mlp": {"width": 16},
     "conv": {"width": 8},
+    "conv-residual": {"width": 8},
+    "block-net": {"width": 8},
+    "integrated-mlp": {"width": 8},
+    "multi-scale": {"levels": 3, "layers": ["squeeze", "actnorm", "conv-1x1"]},
 }
-IMAGES_ONLY = {"conv", "squeeze"}
+IMAGES_ONLY = {"conv", "conv-residual", "squeeze", "multi-scale", "glow"}
+# Integrating over the plane takes seconds, so these meet a few priors there, and all elsewhere.
+FEWER_PRIORS = {"maf", "nsf", "realnvp", "bnaf", "umnn"}
 COMPONENTS = [
     (kind, name)
     for kind in ("layer", "map", "conditioner", "prior", "quadrature")
@@ -45,9 +56,14 @@ VARIANTS = [
 ]
 
 
-@pytest.mark.parametrize("features", [1, 2, 5])
-@pytest.mark.parametrize("prior", names("prior"))
-@pytest.mark.parametrize("model", names("model"))
+@pytest.mark.parametrize(
+    ("model", "prior", "features"),
+    [
+        (model, prior, features)
+        for model, prior, features in product(names("model"), names("prior"), (1, 2, 5))
+        if features != 2 or prior in ("normal", "exponential") or model not in FEWER_PRIORS
+    ],
+)
 def test_model_with_prior(model, prior, features):
     testing.check_flow(small(model, features, prior=prior))
 
@@ -67,7 +83,7 @@ def test_model_on_images(model):
 
 @pytest.mark.parametrize("model", names("model"))
 def test_untrained_model(model):
-    testing.check_flow(flowzoo.build(model, 2, width=16))
+    testing.check_flow(flowzoo.build(model, (1, 2, 2) if model in IMAGES_ONLY else 2, width=16))
 
 
 @pytest.mark.parametrize(("model", "knobs"), VARIANTS, ids=str)
@@ -86,7 +102,21 @@ def test_component(kind, name):
     testing.check_component(kind, spec, shapes_for(name), reload=False)
 
 
-@pytest.mark.parametrize("mask", ["odd-even", "channels", "checkerboard"])
+@pytest.mark.parametrize("map", names("map"))
+def test_map_in_a_coupling(map):
+    options = {"offset": True} if map == "integrated-net" else {}
+    spec = {"name": "coupling", **OPTIONS["coupling"]}
+    spec["map"] = {"name": map, **OPTIONS.get(map, {}), **options}
+    testing.check_component("layer", spec, (5,), reload=False)
+
+
+@pytest.mark.parametrize("shape", [(1, 4, 4), (1, 3, 3), (3, 3, 2)])
+@pytest.mark.parametrize("model", ["glow", "realnvp"])
+def test_image_model_of_any_size(model, shape):
+    testing.check_flow(small(model, shape, context=2, depth=2, levels=3))
+
+
+@pytest.mark.parametrize("mask", ["odd-even", "channels", "checkerboard", "auto"])
 @pytest.mark.parametrize("flip", [False, True])
 def test_coupling_masks(mask, flip):
     spec = {"name": "coupling", "mask": mask, "flip": flip, **OPTIONS["coupling"]}

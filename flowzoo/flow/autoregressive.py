@@ -54,7 +54,9 @@ class Autoregressive(Conditioned):
 
     def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         ordered = self._ordered(y)
-        if torch.is_grad_enabled() and not self.conditioner.differentiable_steps:
+        # At a root finder's loop, the compiler forgets what a suspended generator's objects hold.
+        plain = torch.is_grad_enabled() and not self.conditioner.differentiable_steps
+        if plain or torch.compiler.is_compiling():
             steps = MaskedConditioner.steps(self.conditioner, ordered, context)
         else:
             steps = self.conditioner.steps(ordered, context)

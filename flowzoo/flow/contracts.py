@@ -108,6 +108,8 @@ class Conditioner(Part):
 
     low_precision = False
     """Set by training: run in bfloat16 while in training mode."""
+    goes_with: str | None = None
+    """The name of the one map that it can serve, if it cannot serve them all."""
 
     def __init__(self, inputs: Shape, outputs: Shape, params: int, context: int = 0) -> None:
         super().__init__()

@@ -62,7 +62,7 @@ def check_jacobian(flow: Flow) -> None:
         jacobians = []
         for direction, point in ((layer, x), (layer.inverse, y)):
             point = point.clone().requires_grad_()
-            image, claimed = direction(point, context)  # type: ignore[operator]
+            image, claimed = direction(point, context)
             columns = image.flatten(1).sum(0)  # rows are independent, so their sum will do
             slopes = [torch.autograd.grad(c, point, retain_graph=True)[0] for c in columns]
             jacobians.append(torch.stack(slopes, 1).flatten(2))

@@ -46,8 +46,11 @@ def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) 
         layer["map"] = {"name": "integrated-knots", "quadrature": spec}
     elif kind != "prior":
         layer[kind] = spec
-    if kind == "conditioner" and not issubclass(find(kind, name).value, MaskedConditioner):
-        layer |= {"name": "coupling", "mask": "channels"}
+    if kind == "conditioner":
+        conditioner = find(kind, name).value
+        layer["map"] = getattr(conditioner, "goes_with", None) or layer["map"]
+        if not issubclass(conditioner, MaskedConditioner):
+            layer |= {"name": "coupling", "mask": "channels"}
     prior = spec if kind == "prior" else "normal"
     architecture = check_architecture({"name": name, "layers": [layer], "prior": prior})
     table = isinstance(shape, int)

@@ -15,7 +15,7 @@ from flowzoo.training.reverse import DensityFit, LogDensity, ReverseKL, assess, 
 from flowzoo.training.trainer import check_trainer, make_trainer, quiet_lightning
 
 ANNEALED_SHARE = 0.4
-RATE = 0.1  # of the model's own, since these gradients have heavier tails
+RATE = 0.2  # of the model's own, since these gradients have heavier tails
 
 
 def train_on_density(

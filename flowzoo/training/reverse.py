@@ -15,6 +15,7 @@ LogDensity = Callable[[Tensor], Tensor]
 
 STARTS, START_SPREAD, START_STEPS, START_DRAWS = 32, 3.0, 200, 16
 RELEVANT_NATS = 10.0
+WIDENING = 2.5  # reverse KL narrows a flow readily, and widens it slowly
 MOST_UNUSABLE = 0.05
 
 
@@ -96,8 +97,13 @@ def covering_gaussian(log_density: LogDensity, features: int) -> MultivariateNor
     slopes = torch.linalg.lstsq(noise.double(), (gradient.mean(0) - gradient).double()).solution
     precisions, axes = torch.linalg.eigh((slopes + slopes.T) / 2)
     axes = scale[:, None] * axes / precisions.abs().clamp(1e-6, 1e6).sqrt()
+    # Rprop crawls along a narrow valley, which one Newton step crosses.
+    values, gradient = _with_gradient(log_density, found.to(means))
+    moved = found + gradient.double() @ axes @ axes.T
+    found = moved.where((_with_gradient(log_density, moved.to(means))[0] > values)[:, None], found)
     apart = found - found.mean(0)
-    return MultivariateNormal(found.mean(0), axes @ axes.T + apart.T @ apart / len(found))
+    covariance = WIDENING**2 * axes @ axes.T + apart.T @ apart / len(found)
+    return MultivariateNormal(found.mean(0), covariance)
 
 
 def _draw(flow: Flow, count: int) -> tuple[Tensor, Tensor]:

@@ -41,9 +41,11 @@ def record(self, trainer, module):
     torch.save((weights.cpu(), module.latest), f"{name}-{devices}-{trainer.global_rank}.pt")
 
 KeepBest.on_train_end = record
-for name, model, data in [(m, m, table) for m in sys.argv[3:]] + [("images", "nice", images)]:
+jobs = [(m, m, images if m == "glow" else table) for m in sys.argv[3:]]
+for name, model, data in [*jobs, ("images", "nice", images)]:
     changes = {"model.width": 8, "trainer.max_epochs": 2, "data.batch_size": 25}
     changes |= {"trainer.devices": devices, "trainer.accelerator": accelerator}
+    changes |= {"model.depth": 2} if model in ("glow", "realnvp", "bnaf", "umnn") else {}
     flowzoo.fit(data[2:], model, val=data[:2], overrides=changes, progress=False)
 """
 

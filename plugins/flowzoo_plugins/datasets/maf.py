@@ -31,7 +31,8 @@ class MAFTable(Dataset):
         # it is never read from a file that anything else could have written.
         with tarfile.open(download(URL, root / "maf" / "data.tar.gz", CHECKSUM)) as archive:
             parts = READERS[self.table](archive)
-        return Splits(*(torch.from_numpy(np.asarray(part, np.float32)) for part in parts))
+        train, val, test = (torch.from_numpy(np.asarray(part, np.float32)) for part in parts)
+        return Splits(train, val, test)
 
 
 def _member(archive: tarfile.TarFile, name: str) -> io.BytesIO:

@@ -1,13 +1,12 @@
 """The diagonal blocks of a block neural autoregressive flow (De Cao, Aziz and Titov 2019)."""
 
 import math
-from collections.abc import Sequence
 from typing import Annotated
 
 import torch
 from torch import Tensor, nn
 
-from flowzoo import ALL, Count, Map, Range, find_root
+from flowzoo import ALL, Count, Map, Range
 
 FEWEST_UNITS = 2
 
@@ -39,26 +38,19 @@ class BlockNet(Map):
 
     def activate(self, layer: int, below: Tensor, c: Tensor, at: slice = ALL) -> Tensor:
         """One layer's units, (n, units, rows), from the layer below or from x, (n, 1, rows)."""
-        return (c + self.offsets[layer, at]).baddbmm(self.logs[layer][at].exp(), below).tanh()
+        h = (c + self.offsets[layer, at]).baddbmm(self.logs[layer][at].exp(), below)
+        return 2 * (2 * h).sigmoid() - 1  # tanh, in half the time on a CPU
 
-    def _function(self, x: Tensor, c: Sequence[Tensor], at: slice) -> tuple[Tensor, Tensor]:
-        h = x[:, None]
-        slopes = None
+    def _function(self, x: Tensor, params: Tensor, at: slice) -> tuple[Tensor, Tensor]:
+        """The map and its log-slope on x, (n, rows)."""
+        h, slopes, c = x[:, None], x, params.permute(1, 2, 0).split(self.units, 1)
         for layer, logs in enumerate(self.logs):
             h = self.activate(layer, h, c[layer], at)
             weight = logs[at].exp()
-            slopes = (1 - h * h) * (weight if slopes is None else weight @ slopes)
+            slopes = (1 - h * h) * (weight @ slopes if layer else weight)
         a, s = self.log_outer[at].exp(), self.log_linear[at].exp()
         return c[-1].baddbmm(a, h)[:, 0].addcmul(s, x), ((a @ slopes)[:, 0] + s).log()
 
-    def _split(self, x: Tensor, params: Tensor) -> tuple[Tensor, Sequence[Tensor]]:
-        return x.T.contiguous(), params.permute(1, 2, 0).split(self.units, 1)
-
     def forward(self, x: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
-        y, log_slope = self._function(*self._split(x, params), at)
+        y, log_slope = self._function(x.T.contiguous(), params, at)
         return y.T, log_slope.T
-
-    def solve(self, y: Tensor, params: Tensor, at: slice = ALL) -> tuple[Tensor, Tensor]:
-        y, c = self._split(y, params)
-        x = find_root(lambda x: self._function(x, c, at), y)
-        return x.T, -self._function(x, c, at)[1].T

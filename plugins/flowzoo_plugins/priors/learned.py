@@ -20,7 +20,9 @@ class _Learned(Prior):
         self.slopes = nn.Parameter(torch.zeros(context, len(start))) if context else None
 
     def numbers(self, context: Tensor | None) -> Tensor:
-        return self.own if context is None else self.own + context @ self.slopes
+        if context is None or self.slopes is None:
+            return self.own
+        return self.own + context @ self.slopes
 
 
 def _normal(numbers: Tensor) -> Distribution:

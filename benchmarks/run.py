@@ -1,0 +1,70 @@
+"""Run the benchmarks, and write their tables and plot into docs/performance.md."""
+
+import argparse
+import re
+import time
+from pathlib import Path
+
+import against_peers
+import on_its_own
+import sweep
+import tables
+import torch
+from timing import machine
+
+DOCS = Path(__file__).parents[1] / "docs"
+
+
+def peers(options):
+    found = against_peers.results(options)
+    (options.out / "images").mkdir(parents=True, exist_ok=True)
+    against_peers.plot(found, options.out / "images/speed.png")
+    return against_peers.as_table(found)
+
+
+PARTS = {
+    "peers": peers,
+    "inverses": on_its_own.inverses,
+    "overheads": on_its_own.overheads,
+    "growth": on_its_own.growth,
+    "nodes": on_its_own.nodes,
+    "python": sweep.python,
+    "commands": sweep.commands,
+    "tables": tables.compare,
+}
+
+
+def write(page, part, text):
+    """Replace what stands between the part's two marks."""
+    content = (page if page.exists() else DOCS / page.name).read_text()
+    marked = re.compile(f"(<!-- {part} -->).*?(<!-- end -->)", re.DOTALL)
+    page.parent.mkdir(parents=True, exist_ok=True)
+    page.write_text(marked.sub(lambda marks: f"{marks[1]}\n{text}\n{marks[2]}", content))
+
+
+if __name__ == "__main__":
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=f"of {', '.join(PARTS)}")
+    parser.add_argument("--quick", action="store_true", help="a few minutes' form")
+    parser.add_argument("--device", default="cpu")
+    parser.add_argument("--out", type=Path, default=DOCS, help="the folder of the page")
+    parser.add_argument("--models", nargs="+", help="for the parts python and tables")
+    parser.add_argument("--sizes", nargs="+", type=int, help="dimensions, for the part python")
+    parser.add_argument(
+        "--tables",
+        nargs="+",
+        type=Path,
+        default=[],
+        help="folders with train.csv, val.csv and test.csv, for the part tables",
+    )
+    options = parser.parse_args()
+    if unknown := set(options.parts) - set(PARTS):
+        parser.error(f"there is no part {unknown.pop()}")
+    options.rounds = 1 if options.quick else 5
+    for part in options.parts or [part for part in PARTS if part != "tables" or options.tables]:
+        torch.manual_seed(0)
+        text = PARTS[part](options)
+        about = f"{machine(options.device)}; {time.strftime('%Y-%m-%d')}"
+        text += f"\n\n*{about}{'; the quick form' * options.quick}.*"
+        print(f"{part}\n{text}\n", flush=True)
+        write(options.out / "performance.md", part, text)

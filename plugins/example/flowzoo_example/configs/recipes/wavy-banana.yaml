@@ -1,0 +1,4 @@
+# The example model on the example data.
+data:
+  dataset: banana
+model: wavy
