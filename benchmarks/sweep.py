@@ -29,22 +29,22 @@ def _seconds(job):
     return first if first > 0.25 else medians({0: job}, 1, 0.02)[0]
 
 
-def _many(job, rows, known, limit):
-    """The time for `rows`; past `limit`, for as many as fit in it, scaled up and marked with ~."""
-    count = min(rows, max(known[0], int(known[0] * limit / known[1])))
-    for _ in range(2):  # the time of a few rows is mostly overhead, so it gives too low a count
-        seconds = known[1] if count == known[0] else _seconds(partial(job, count))
-        if count == rows or seconds > limit / 2:
-            break
-        known, count = (count, seconds), min(rows, int(count * limit / seconds))
-    else:
-        count = known[0]
-    return "~" * (count < rows) + shown(seconds * rows / count)
+def _many(job, some, limit):
+    """The time for 100,000 rows, given that of 256. Past `limit` it is scaled up from fewer: ~."""
+    count, seconds = 256, some
+    if some < limit:
+        count, seconds = 4096, _seconds(partial(job, 4096))
+    if seconds * 100_000 / count < limit:
+        return shown(_seconds(partial(job, 100_000)))
+    return "~" + shown(seconds * 100_000 / count)
 
 
 def _floor(flow, x, rate):
     """The time of the matrix products alone, at the rate of a large one."""
-    with torch.backends.mkldnn.flags(enabled=False), FlopCounterMode(display=False) as counter:
+    with (
+        torch.backends.mkldnn.flags(False, allow_tf32=None),
+        FlopCounterMode(display=False) as counter,
+    ):
         flow.log_prob(x[:1])
     return counter.get_total_flops() * 256 / rate
 
@@ -54,7 +54,7 @@ def python(options):
 
     square, rows = torch.randn(1024, 1024, device=options.device), []
     rate = 2 * 1024**3 / medians({0: lambda: product(square, square)})[0]
-    limit = 0.1 if options.quick else 0.6
+    limit = 0.05 if options.quick else 0.8
     for model in options.models or MODELS:
         for d in options.sizes or ((2, 43) if options.quick else (2, 43, 784)):
             shape = IMAGES.get(d, (1, 1, d)) if model == "glow" else d
@@ -69,7 +69,11 @@ def python(options):
                 cells = []
                 for job in (score, flow.sample):
                     one, some = (_seconds(partial(job, count)) for count in (1, 256))
-                    cells += [shown(one), shown(some), _many(job, 100_000, (256, some), limit)]
+                    cells += [
+                        shown(one),
+                        shown(some),
+                        _many(job, some, limit * (1 if job is score else 2)),
+                    ]
                 floor, peer = _floor(flow, x, rate), ""
                 if model in contenders.ZUKO and not (model in SLOW_PEERS and d > 43):
                     theirs = contenders.zuko_flow(model, d)[0].to(options.device)

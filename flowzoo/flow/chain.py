@@ -50,6 +50,9 @@ class Chain(nn.ModuleList):
         super().__init__(joined + joins(shape, reached, codomain))
         self.output_shape = shape
         self.footprint = max([torch.Size(shape).numel(), *(layer.footprint for layer in self)])
+        # Each chunk reads all the weights, so very many of them get up to four times the rows.
+        weights = max((weight.numel() for weight in self.parameters()), default=0)
+        self.footprint = -(-self.footprint // min(1 + (weights >> 21), 4))
         self.inverse_footprint = max([1, *(layer.inverse_footprint for layer in self)])
 
     @classmethod

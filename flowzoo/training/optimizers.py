@@ -13,6 +13,7 @@ from flowzoo.config.settings import OptimSettings
 from flowzoo.errors import FlowzooError
 
 MUON_MOMENTUM = 0.95
+MOST_ROWS = 320
 
 
 def has_bfloat16(device: torch.device) -> bool:
@@ -23,7 +24,16 @@ def has_bfloat16(device: torch.device) -> bool:
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
-    """Five Newton–Schulz steps, which push each wide matrix's singular values toward one."""
+    """Five Newton–Schulz steps, which push each wide matrix's singular values toward one.
+
+    The cost grows with the square of the rows, so many rows are taken in blocks.
+    """
+    count, rows, columns = matrices.shape
+    if rows > MOST_ROWS:
+        blocks = math.ceil(2 * rows / MOST_ROWS)
+        padded = nn.functional.pad(matrices, (0, 0, 0, -rows % blocks))
+        done = orthogonalize(padded.reshape(count * blocks, -1, columns))
+        return done.view(count, -1, columns)[:, :rows]
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
     large = x.numel() * x.shape[1] >= 1 << 19  # or the start of a bfloat16 product outweighs it
     x = x.bfloat16() if large and has_bfloat16(x.device) else x

@@ -1,5 +1,6 @@
 """The convolutional residual conditioner of RealNVP and Glow."""
 
+import math
 from typing import Annotated
 
 import torch
@@ -9,13 +10,15 @@ from flowzoo import Conditioner, Count, Range, Shape
 from flowzoo_plugins.conditioners.conv import check_images
 
 INPUT_LIMIT = 16.0
+PICTURES, PICTURE_SIDE = 6, 7
 
 
 class ConvResidual(Conditioner):
     """A 3 × 3 convolution to `width` channels, `blocks` residual blocks, and an output from zero.
 
-    A block is a 3 × 3 and a 1 × 1 convolution, each before a ReLU. The context adds a bias to each
-    channel of the first layer. Inputs are clipped at ±16, so that an image far from the training
+    A block is a 3 × 3 and a 1 × 1 convolution, each before a ReLU. The context gives a few coarse
+    pictures, as more input channels: a convolution cannot tell where it is, and a class is mostly
+    a matter of what goes where. Inputs are clipped at ±16, so that an image far from the training
     data cannot overflow on its way through many layers.
     """
 
@@ -30,8 +33,9 @@ class ConvResidual(Conditioner):
     ) -> None:
         super().__init__(inputs, outputs, params, context)
         check_images(inputs, outputs)
-        self.first = nn.Conv2d(inputs[0], width, 3, padding=1)
-        self.given = nn.Linear(context, width, bias=False) if context else None
+        self.pictures = (PICTURES, *(min(side, PICTURE_SIDE) for side in inputs[1:]))
+        self.given = nn.Linear(context, math.prod(self.pictures), bias=False) if context else None
+        self.first = nn.Conv2d(inputs[0] + PICTURES * bool(context), width, 3, padding=1)
         self.inner = nn.ModuleList(nn.Conv2d(width, width, 3, padding=1) for _ in range(blocks))
         self.outer = nn.ModuleList(nn.Conv2d(width, width, 1, bias=False) for _ in range(blocks))
         self.last = nn.Conv2d(width, outputs[0] * params, 3, padding=1)
@@ -40,12 +44,13 @@ class ConvResidual(Conditioner):
         self.footprint = max(self.footprint, width * inputs[1] * inputs[2])
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
-        # A copy by way of permute, since a single channel counts as contiguous in both layouts.
-        x = x.clamp(-INPUT_LIMIT, INPUT_LIMIT).permute(0, 2, 3, 1)
-        h = self.first(x.clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2))
+        x = x.clamp(-INPUT_LIMIT, INPUT_LIMIT)
         if self.given is not None:
-            h += self.given(context)[..., None, None]
-        h = h.relu_()
+            pictures = (4 * self.given(context)).unflatten(1, self.pictures).to(x.dtype)
+            x = torch.cat([x, nn.functional.interpolate(pictures, x.shape[2:])], 1)
+        # Channels last, by way of permute, since a single channel is contiguous in both layouts.
+        x = x.permute(0, 2, 3, 1).clone(memory_format=torch.contiguous_format).permute(0, 3, 1, 2)
+        h = self.first(x).relu_()
         for inner, outer in zip(self.inner, self.outer, strict=True):
             h = outer(inner(h).relu_()).add_(h).relu_()
         # Scaled so that a step of one size in every weight moves the output by about that size.
