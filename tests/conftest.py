@@ -1,4 +1,5 @@
 import os
+import socket
 import sys
 import time
 from functools import partial
@@ -67,6 +68,17 @@ def device(request):
 @pytest.fixture(autouse=True)
 def own_cache(tmp_path_factory, monkeypatch):
     monkeypatch.setenv("FLOWZOO_CACHE", str(tmp_path_factory.mktemp("cache")))
+
+
+@pytest.fixture(autouse=True)
+def loopback_only(monkeypatch):
+    look_up = socket.getaddrinfo
+
+    def guarded(host, *args, **options):
+        assert host in (None, "127.0.0.1", "localhost"), f"A test tried to reach {host}."
+        return look_up(host, *args, **options)
+
+    monkeypatch.setattr(socket, "getaddrinfo", guarded)
 
 
 class Handler(SimpleHTTPRequestHandler):

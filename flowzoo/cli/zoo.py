@@ -138,4 +138,4 @@ def publish(
     models, overrides = _models_and_overrides(words)
     for weights in publishing.publish(folder, models, half, credit, overrides):
         print(f"{weights.name:<22} {_figure(weights.test)}")
-    say(f"Serve {folder}, and set FLOWZOO_ZOO_URL to its address.")
+    say(f"Wrote {folder / 'zoo_weights.json'} and {folder / 'weights'}.")

@@ -10,7 +10,7 @@ from flowzoo.flow.contracts import Layer, Shape
 
 def elementwise(support: Constraint) -> Constraint:
     """The constraint on each value, with one name for the half-line, open or closed."""
-    while isinstance(support, constraints.independent):
+    while isinstance(support, constraints.independent | constraints.MixtureSameFamilyConstraint):
         support = support.base_constraint
     return constraints.nonnegative if support is constraints.positive else support
 

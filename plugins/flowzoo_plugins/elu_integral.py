@@ -35,16 +35,19 @@ def mean_phi(n0: Tensor, n1: Tensor) -> Tensor:
 
 def _mean_decay(gap: Tensor) -> Tensor:
     """(1 − e^−gap) / gap, which cancels for a small gap."""
+    # Dividing by the logarithm of the rounded exponential cancels its rounding too.
+    whole = gap.detach().clamp(min=2 * torch.finfo(gap.dtype).eps)
+    near = whole.clamp(max=30)
+    decay = near.neg().exp_()
+    value = (decay - 1).div_(decay.log().add_(near - whole))
     if not torch.is_grad_enabled():
-        # Dividing by the logarithm of the rounded exponential cancels its rounding too.
-        gap = gap.clamp(min=2 * torch.finfo(gap.dtype).eps)
-        near = gap.clamp(max=30)
-        decay = near.neg().exp_()
-        return (decay - 1).div_(decay.log().add_(near - gap))
+        return value
+    # That form's gradient still cancels, so a series gives the gradient there.
     small = 5e-3 if gap.dtype == torch.float64 else 0.15
     series = 1 - gap * (1 / 2 - gap * (1 / 6 - gap * (1 / 24 - gap / 120)))
     wide = -gap.clamp(min=small)
-    return torch.where(gap < small, series, (wide.exp() - 1) / wide)
+    smooth = torch.where(gap < small, series, (wide.exp() - 1) / wide)
+    return value + (smooth - smooth.detach())
 
 
 class _MeanPhi(torch.autograd.Function):

@@ -127,7 +127,7 @@ def snapshot(*folders):
         ("score RUN short.csv", "no column"),
         ("sample damaged.safetensors -o kept.csv", "damaged"),
         ("sample RUN -o out.xlsx", "xlsx"),
-        ("sample nowhere", "no model file"),
+        ("sample nowhere", "Unknown zoo model, model file or run folder"),
         ("eval RUN/model.safetensors", "names no data"),
     ],
 )

@@ -15,7 +15,7 @@ def config(*words, source="mog1d", model=None):
 
 
 def flow_layers(found):
-    return [layer for layer in found.architecture["layers"] if "map" in layer]
+    return [layer for layer in found.architecture["layers"] if "map" in layer or "layers" in layer]
 
 
 @pytest.mark.parametrize("recipe", [entry.name for entry in entries("recipe")])

@@ -148,7 +148,7 @@ def test_contexts_broadcast():
 def test_chunks_change_nothing(monkeypatch):
     flow, x = randomize(flowzoo.build("unf", 3, width=8)), 20 + torch.randn(100, 3)
     whole = flow.log_prob(x)
-    monkeypatch.setitem(flowzoo.flow.flow.CHUNK_VALUES, "cpu", 300)
+    monkeypatch.setitem(flowzoo.flow.chain.CHUNK_VALUES, "cpu", 300)
     assert flow.chunk_rows < 20
     torch.testing.assert_close(flow.log_prob(x), whole)
 

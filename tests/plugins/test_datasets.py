@@ -11,8 +11,9 @@ import torchvision
 import flowzoo
 from flowzoo.registry import entries, find
 from flowzoo.testing.cubature import mass_by_cell
+from flowzoo_plugins.datasets.generated import Generated
 
-GENERATED = [entry.name for entry in entries("dataset") if not entry.value.images]
+GENERATED = [entry.name for entry in entries("dataset") if issubclass(entry.value, Generated)]
 
 
 @pytest.fixture(autouse=True)

@@ -119,6 +119,6 @@ def test_a_token_stays_out_of_the_message(server):
 
 def test_a_mirror_that_is_down_hides_no_installed_model(mirror, cli):
     mirror.fault = "down"
-    with pytest.warns(UserWarning, match="Cannot download"):
-        assert "unf-grid" in cli("zoo", "list")[1]
+    status, out, err = cli("zoo", "list")
+    assert (status, "unf-grid" in out, "Cannot download" in err) == (0, True, True)
     assert flowzoo.load("unf-grid").features == 2

@@ -40,7 +40,7 @@ def test_a_bundled_model(name, cli):
     else:
         check_missing(flow)
         # A flow's own samples score about as its test data do.
-        mean = flow.log_prob(flow.sample(2000)).mean()
+        mean = flow.log_prob(flow.sample(2000)).mean().item()
         assert mean == pytest.approx(BUNDLED[name]["test"]["log_prob"], abs=0.7)
 
 
