@@ -8,6 +8,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
+
 from flowzoo.downloads import is_url
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble
@@ -15,7 +17,7 @@ from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, plain_columns
 from flowzoo.flow.flow import Flow
 from flowzoo.flow.modelfile import read_model
 from flowzoo.registry import entries
-from flowzoo.zoo.catalog import catalog, is_zoo_name, locate
+from flowzoo.zoo.catalog import find_weights, installed, is_zoo_name, locate
 
 if TYPE_CHECKING:
     from flowzoo.config.settings import RunConfig
@@ -82,6 +84,7 @@ def fit_density(
     steps: int = 1000,
     draws: int = 20_000,
     seed: int = 0,
+    dtype: torch.dtype = torch.float32,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> "DensityFit":
@@ -93,10 +96,9 @@ def fit_density(
         model: its name, or the path of a model's YAML file.
         steps: of training, each on `data.batch_size` samples, 256 by default.
         draws: how many samples the effective sample size and log Z come from.
+        dtype: of the flow, and of the rows that `log_density` gets.
         overrides: config keys and their values, such as `{"model.width": 64}`.
     """
-    import torch
-
     from flowzoo.training.density import train_on_density
 
     for name, count in {"features": features, "steps": steps, "draws": draws}.items():
@@ -105,7 +107,9 @@ def fit_density(
     with torch.random.fork_rng([]):
         torch.manual_seed(seed)
         flow, config = _built(model, features, 0, overrides or {})
-        found = train_on_density(flow, log_density, config, int(steps), int(draws), progress)
+        found = train_on_density(
+            flow.to(dtype), log_density, config, int(steps), int(draws), progress
+        )
     if progress:
         print(
             f"Effective sample size {found.ess:,.0f} of {draws:,}; "
@@ -120,8 +124,14 @@ def _is_path(data: Any) -> bool:
 
 
 def _is_pretrained(model: str) -> bool:
-    listed = (item.weights.name for item in (catalog(model) if is_zoo_name(model) else ()))
-    return is_url(model) or model in listed
+    if not is_zoo_name(model):
+        return is_url(model)
+    if any(item.weights.name == model for item in installed()):
+        return True
+    try:
+        return bool(find_weights(model))
+    except FlowzooError:  # then it is reported as an unknown model
+        return False
 
 
 def configure(data: Any, model: str | None, overrides: Mapping[str, Any]) -> "RunConfig":

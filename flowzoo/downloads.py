@@ -2,9 +2,9 @@
 
 import hashlib
 import logging
+import re
 import sys
 from pathlib import Path
-from urllib.parse import urlsplit
 
 from flowzoo.errors import FlowzooError
 
@@ -17,8 +17,7 @@ def is_url(text: object) -> bool:
 
 def shown(url: str) -> str:
     """Without a password or a query, which may hold a token."""
-    parts = urlsplit(url)
-    return f"{parts.scheme}://{parts.netloc.rpartition('@')[2]}{parts.path}"
+    return re.sub(r"(?<=://)[^/]*@|[?#].*", "", url) if is_url(url) else url
 
 
 def sha256(path: Path) -> str:
@@ -47,6 +46,6 @@ def download(url: str, path: Path, checksum: str | None) -> Path:
         cause = f"{type(error).__name__}. Check the address and the network"
     except OSError as error:
         cause = f"{path.parent} cannot be written ({error.strerror or error})"
-    except ValueError:
+    except ValueError:  # pooch's; those of requests are caught above
         cause = f"what came does not have the checksum {checksum}, and was thrown away"
-    raise FlowzooError(f"Cannot download {shown(url)} to {path}: {cause}.")
+    raise FlowzooError(f"Cannot download {shown(url)} into {path.parent}: {cause}.")

@@ -23,6 +23,18 @@ def test_a_plugin_adds_a_model_and_its_parts(plugin, tmp_path):
     check_density(flowzoo.build("mine", 1))
 
 
+def test_a_model_file_keeps_its_own_package_s_component(plugin, tmp_path):
+    flowzoo.build("maf", 2).save(tmp_path / "model")
+    plugin("rival", flowzoo_maps={"affine": object})
+    assert flowzoo.load(tmp_path / "model").sample(3).isfinite().all()
+
+
+def test_registering_again_replaces(plugin):
+    for prior in (object, flowzoo.Prior):
+        plugin(flowzoo_priors={"mine": prior})
+    assert find("prior", "mine").value is flowzoo.Prior
+
+
 def test_a_repeated_name_names_both_packages(plugin):
     plugin("rival", flowzoo_priors={"normal": object})
     with pytest.raises(flowzoo.FlowzooError, match="flowzoo and rival"):
@@ -31,7 +43,11 @@ def test_a_repeated_name_names_both_packages(plugin):
 
 @pytest.mark.parametrize(
     "source",
-    ["import nowhere", "from flowzoo import hookimpl\n@hookimpl\ndef flowzoo_layer(): return {}"],
+    [
+        "import nowhere",
+        "def flowzoo_layers(): return {}",
+        "from flowzoo import hookimpl\n@hookimpl\ndef flowzoo_layer(): return {}",
+    ],
 )
 def test_a_broken_plugin_is_reported_and_stops_no_other(plugin, tmp_path, monkeypatch, source):
     info = tmp_path / "broken-1.0.dist-info"

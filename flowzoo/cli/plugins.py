@@ -10,7 +10,7 @@ from flowzoo.errors import FlowzooError
 def plugins(as_json: Json = False) -> None:
     """List the installed models, recipes, layers, priors and other components."""
     from flowzoo.registry import KINDS, entries, find, options_of, problems
-    from flowzoo.zoo.catalog import installed
+    from flowzoo.zoo.catalog import find_weights, installed
 
     listing, faults = [], problems()
     for kind in ("model", "recipe", "study", *KINDS):
@@ -27,6 +27,10 @@ def plugins(as_json: Json = False) -> None:
             about = entry.package, entry.version, _summary(entry.value)
             listing.append(_item(kind, entry.name, *about, defaults))
     for item in installed():
+        try:
+            find_weights(item.weights.name)
+        except FlowzooError as error:
+            faults.append(str(error))
         about = item.source, item.version, item.weights.credit
         listing.append(_item("weights", item.weights.name, *about, {}))
     print(json.dumps(listing, indent=2, default=str) if as_json else _text(listing))
@@ -42,7 +46,7 @@ def _item(*values: Any) -> dict[str, Any]:
 def _summary(value: Any) -> str:
     """The first line of a class's docstring, or of the comment that opens a YAML file."""
     if isinstance(value, Path):
-        line = value.read_text(encoding="utf-8-sig").partition("\n")[0]
+        line = value.read_text("utf-8-sig", "replace").partition("\n")[0]
         return line[1:].strip() if line.startswith("#") else ""
     return (inspect.getdoc(value) or "").partition("\n")[0]
 

@@ -20,7 +20,7 @@ app = typer.Typer(
 def _models_and_overrides(words: list[str] | None) -> tuple[list[str], dict[str, Any]]:
     from flowzoo.config.overrides import parse_overrides
 
-    keyed = [word for word in words or [] if re.match(r"[\w.]+=", word)]
+    keyed = [word for word in words or [] if re.match(r"[\w.]+=", word) and not Path(word).exists()]
     reading(overrides := parse_overrides(keyed))
     return [word for word in words or [] if word not in keyed], overrides
 
@@ -32,12 +32,20 @@ def _figure(test: dict[str, Any]) -> str:
     return ""
 
 
+def _catalog() -> tuple[list[Any], bool]:
+    """Every model, and whether any may be missing."""
+    from flowzoo.zoo.catalog import catalog
+
+    listed, failures = catalog()
+    for failure in failures:
+        say(f"Warning: {failure}")
+    return listed, bool(failures)
+
+
 @app.command("list")
 def list_(as_json: Json = False) -> None:
     """List the pretrained models, with their test figures."""
-    from flowzoo.zoo.catalog import catalog
-
-    listed = catalog()
+    listed = _catalog()[0]
     if as_json:
         print(json.dumps([asdict(i.weights) | {"source": i.source} for i in listed], indent=2))
         return
@@ -45,7 +53,7 @@ def list_(as_json: Json = False) -> None:
     for item in listed:
         weights = item.weights
         print(
-            f"{weights.name:<22} {weights.parameters:>10,} {weights.size / 1e6:>5.1f} MB  "
+            f"{weights.name:<22} {weights.parameters:>10,} {weights.size / 1e6:>5.2f} MB  "
             f"{_figure(weights.test):<16} {item.source}"
         )
 
@@ -58,11 +66,10 @@ def pull(
 ) -> None:
     """Make models available offline, and print where their files are."""
     from flowzoo.downloads import is_url
-    from flowzoo.zoo.catalog import catalog, find_weights, from_url
+    from flowzoo.zoo.catalog import find_weights, from_url
 
-    names = [item.weights.name for item in catalog()]  # also renews the mirror's manifest
-    for model in models or names:
-        print(from_url(model, again=True) if is_url(model) else find_weights(model).file())
+    for model in models or [item.weights.name for item in _catalog()[0]]:
+        print(from_url(model, True) if is_url(model) else find_weights(model, True).file())
 
 
 @app.command()
@@ -77,26 +84,29 @@ def verify(
     ] = None,
 ) -> None:
     """Check the files' hashes and, given the data, the figures. Exits with 1 if one is wrong."""
-    from flowzoo.zoo.catalog import catalog, find_weights
+    from flowzoo.zoo.catalog import find_weights
     from flowzoo.zoo.publishing import measure_again
 
     names, overrides = _models_and_overrides(words)
-    wrong = False
-    for item in [find_weights(name) for name in names] or catalog():
+    if "data.test" in overrides and not names:
+        raise FlowzooError("data.test is one model's data. Name that model.")
+    listed, wrong = ([find_weights(name) for name in names], False) if names else _catalog()
+    for item in listed:
         weights, good, verdict = item.weights, True, "hash ok"
         try:
             damaged = item.installed and item.installed.exists()
             path = item.file()
             if damaged and path != item.installed:
                 raise FlowzooError(f"{item.installed} fails its checksum.")
+            verdict += " in the cache" * (path != item.installed)
         except FlowzooError as error:
             good, verdict = False, f"WRONG: {error}"
         if good and overrides:
             try:
                 found = measure_again(weights, path, overrides)
                 good = _agrees(found, weights.test)
-                listed = "as listed" if good else f"WRONG: listed as {_figure(weights.test)}"
-                verdict += f"; {_figure(found)}, {listed}"
+                claim = "as listed" if good else f"WRONG: listed as {_figure(weights.test)}"
+                verdict += f"; {_figure(found)}, {claim}"
             except FlowzooError as error:
                 good, verdict = not names, f"{verdict}; not measured: {error}"
         print(f"{weights.name:<22} {verdict}", flush=True)
@@ -107,7 +117,7 @@ def verify(
 
 def _agrees(found: dict[str, Any], listed: dict[str, Any]) -> bool:
     """To within what another machine's rounding can do."""
-    return all(
+    return "log_prob" in listed and all(
         key in found and math.isclose(found[key], value, rel_tol=1e-4, abs_tol=1e-4)
         for key, value in listed.items()
         if isinstance(value, int | float)

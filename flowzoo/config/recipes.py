@@ -21,7 +21,7 @@ from flowzoo.config.yamlio import literal, read_yaml, resolve
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.flow.assembly import MAX_LAYERS, check_architecture
 from flowzoo.flow.modelfile import model_path, read_model
-from flowzoo.registry import complete, entries, find
+from flowzoo.registry import complete, entries, find, problems
 
 EXAMPLE = "example"
 DEFAULT_MODELS = {False: "unf", True: "nice"}  # by whether the data are images
@@ -46,7 +46,8 @@ def recipe_for(source: str | Path) -> dict[str, Any]:
     if not path.exists():
         if path.suffix or len(path.parts) > 1:
             raise FlowzooError(f"There is no file {source}. Check the path.")
-        raise unknown("recipe, data set or file", name, recipes + datasets)
+        error = unknown("recipe, data set or file", name, recipes + datasets)
+        raise FlowzooError(" ".join([str(error), *problems()]))
     if not is_yaml(path):
         return {"data": {"path": literal(str(path))}}
     return anchored(read_yaml(path), path.parent)

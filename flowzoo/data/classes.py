@@ -41,6 +41,10 @@ def image_codec(
         raise FlowzooError(f"{source}: the images have no classes. {HOW_TO_LABEL}.")
     if len(images.classes) > MOST_CLASSES:
         raise FlowzooError(f"{source}: the limit is {MOST_CLASSES:,} classes.")
+    for name in images.classes:
+        fraction = re.fullmatch(r"-?\d*\.\d+(e-?\d+)?", name) and _level(name) == name
+        if fraction or name.strip() in ("", "nan", "None", "<NA>"):
+            raise FlowzooError(f"{source}: a class is a whole number or a name, not '{name}'.")
     numbers = {level for level in map(_level, images.classes) if isinstance(level, int)}
     numbered = len(numbers) == len(images.classes)
     return ImageCodec(

@@ -126,6 +126,7 @@ def _read_folder(folder: Path, size: tuple[int, int] | None) -> Images:
 
 
 def classes_of(values: np.ndarray) -> tuple[np.ndarray, list[str]]:
+    values = values.astype(str) if values.dtype == object else values
     classes, labels = np.unique(values.ravel(), return_inverse=True)
     return labels.astype(np.int64), [str(name) for name in classes]
 

@@ -101,8 +101,11 @@ def get_images(data: Any, settings: DataSettings, shape: tuple[int, ...] | None 
             np.asarray(part.detach().cpu() if isinstance(part, Tensor) else part)
             for part in (data if _is_labelled(data) else [data])
         )
-        if labels and len(labels[0]) != len(pixels):
-            raise FlowzooError(f"There are {len(pixels)} images but {len(labels[0])} labels.")
+        if labels and labels[0].shape not in (pixels.shape[:1], (len(pixels), 1)):
+            raise FlowzooError(
+                f"{len(pixels)} images need one label each, but the labels have shape "
+                f"{labels[0].shape}. For one-hot labels, take argmax(1)."
+            )
         classes = classes_of(labels[0]) if labels else (None, None)
         images = Images(as_pixels(pixels, "The data"), None, *classes)
     if shape is not None and images.pixels.shape[1:] != shape:

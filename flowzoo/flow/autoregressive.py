@@ -69,4 +69,4 @@ class Autoregressive(Conditioned):
             log_slopes.append(log_slope.T)
         # Joined with the rows last, which copies whole blocks.
         x = torch.cat([column.T for column in columns]).T
-        return self._ordered(x).reshape(y.shape), torch.cat(log_slopes).sum(0)
+        return self._ordered(x).contiguous().view(y.shape), torch.cat(log_slopes).sum(0)

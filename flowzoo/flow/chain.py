@@ -62,8 +62,9 @@ class Chain(nn.ModuleList):
     def __iter__(self) -> Iterator[Layer]:
         return super().__iter__()  # type: ignore[return-value]
 
-    def __getitem__(self, index: int | slice) -> Layer | list[Layer]:  # type: ignore[override]
-        return list(self)[index]
+    def __getitem__(self, index: int | slice) -> nn.Module:  # type: ignore[override]
+        layers = list(self)
+        return nn.ModuleList(layers[index]) if isinstance(index, slice) else layers[index]
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         total = x.new_zeros(len(x))

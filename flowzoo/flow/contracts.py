@@ -161,3 +161,9 @@ class Prior(nn.Module):
     def forward(self, context: Tensor | None = None) -> Distribution:
         """Its batch shape is () or, if it depends on the context, (rows,)."""
         raise NotImplementedError
+
+    def tempered(self, count: int, context: Tensor | None, temperature: float) -> Tensor:
+        """`count` samples, with their distance from the mean multiplied by `temperature`."""
+        prior = self(context).expand(torch.Size([count]))
+        z = prior.rsample() if prior.has_rsample else prior.sample()
+        return z if temperature == 1 else torch.lerp(prior.mean, z, temperature)

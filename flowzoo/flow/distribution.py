@@ -19,7 +19,7 @@ class FlowDistribution(Distribution):
 
     def __init__(self, flow: "Flow", context: Tensor | None, batch: Any = None) -> None:
         self.flow, self.context = flow, context
-        self.has_rsample = not flow.codec.discrete
+        self.has_rsample = flow.has_rsample and not flow.codec.discrete
         self._contexts = torch.Size(() if context is None else context.shape[:-1])
         batch = self._contexts if batch is None else torch.Size(batch)
         super().__init__(batch, torch.Size(flow.codec.row_shape), validate_args=False)
@@ -48,6 +48,7 @@ class FlowDistribution(Distribution):
 
     def rsample(self, sample_shape: Any = ()) -> Tensor:
         if not self.has_rsample:
-            raise FlowzooError("Discrete values have no gradient. Use sample().")
+            what = "Discrete values" if self.flow.codec.discrete else "This prior's samples"
+            raise FlowzooError(f"{what} have no gradient. Use sample().")
         rows = self.flow.draw(self._size(sample_shape), self.context)
         return self.flow.codec.rounded(rows, self.flow.dtype)

@@ -43,6 +43,7 @@ class Flow(nn.Module):
         self.features = math.prod(codec.shape)
         context = torch.zeros(1, codec.context_coder.size) if codec.context else None
         self.support = elementwise(prior(context).support)
+        self.has_rsample = prior(context).has_rsample or not any(True for _ in prior.parameters())
         self.layers = Chain(codec.shape, layers, self.support)
         self.register_buffer("initialized", torch.tensor(False))
 
@@ -182,11 +183,7 @@ class Flow(nn.Module):
                     f"{c.name}: {c.domain()}" for c in self.codec.context_coder.columns
                 )
                 raise FlowzooError(f"The context has an empty or unknown value. It takes {known}.")
-            prior = self.prior(encoded).expand(torch.Size([len(rows)]))
-            z = prior.rsample() if prior.has_rsample else prior.sample()
-            if temperature != 1:
-                z = torch.lerp(prior.mean, z, temperature)
-            return self._decode(z, context)
+            return self._decode(self.prior.tempered(len(rows), encoded, temperature), context)
 
         return self._over_rows(some, torch.empty(*size, 0), (0,), context, inverse=True)
 

@@ -17,7 +17,7 @@ from flowzoo.flow.assembly import assemble, check_architecture
 from flowzoo.flow.budget import allocation_limit
 from flowzoo.flow.codecs import restore_codec
 from flowzoo.flow.flow import Flow
-from flowzoo.registry import entries, find, names_in
+from flowzoo.registry import UNPACKAGED, entries, find, names_in, preferring, problems
 
 FORMAT_VERSION = 1
 NAME_IN_RUN = "model.safetensors"
@@ -79,7 +79,8 @@ def read_model(path: Path) -> Flow:
             description = json.loads(metadata["flowzoo"])
             _check_needs(description, path)
             tensors = {name: file.get_tensor(name) for name in file.keys()}  # noqa: SIM118
-        return _restore(description, tensors, path)
+        with preferring((p["kind"], p["name"], p["package"]) for p in description["plugins"]):
+            return _restore(description, tensors, path)
     except FlowzooError:
         raise
     except OSError as error:
@@ -102,12 +103,17 @@ def _check_needs(description: dict[str, Any], path: Path) -> None:
         )
     for plugin in description["plugins"]:
         if all(entry.name != plugin["name"] for entry in entries(plugin["kind"])):
-            raise FlowzooError(
-                f"{path} needs the {plugin['kind']} '{plugin['name']}' from the package "
-                f"{plugin['package']} {plugin['version']}. Install that package"
+            remedy = (
+                "Install that package"
                 + ", and list it in FLOWZOO_PLUGINS" * ("FLOWZOO_PLUGINS" in os.environ)
-                + "."
+                if plugin["version"] != UNPACKAGED
+                else "It came from flowzoo.register, so register it again first"
             )
+            needs = (
+                f"{path} needs the {plugin['kind']} '{plugin['name']}' from the package "
+                f"{plugin['package']} {plugin['version']}. {remedy}."
+            )
+            raise FlowzooError(" ".join([needs, *problems()]))
 
 
 def _restore(description: dict[str, Any], tensors: dict[str, Tensor], path: Path) -> Flow:

@@ -2,6 +2,9 @@
 
 import os
 import re
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import entry_points
@@ -12,6 +15,11 @@ import pluggy
 
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.registry.hooks import CONFIG_FOLDERS, Hooks
+
+ONLY_ONE = "Rename or uninstall one, or leave it out of FLOWZOO_PLUGINS."
+UNPACKAGED = "0"  # the version of what `register` adds
+
+_preferred = ContextVar[frozenset[tuple[str, str, str]]]("preferred", default=frozenset())
 
 
 @dataclass(frozen=True)
@@ -37,12 +45,16 @@ class Registry:
         manager.register(plugin)
         manager.check_pending()
         found = []
-        for hook in manager.get_hookcallers(plugin) or []:
+        if not (hooks := manager.get_hookcallers(plugin)):
+            raise FlowzooError("The plugin has no hook. Mark each with @flowzoo.hookimpl.")
+        for hook in hooks:
             kind = hook.name.removeprefix("flowzoo_").removesuffix("s")
             for result in hook():
                 if kind == "weight":
                     found.append(("manifest", str(result), Path(result)))
                 elif kind == "config":
+                    if not Path(result).is_dir():
+                        raise FlowzooError(f"flowzoo_configs gives {result}, which is no folder.")
                     for config, folder in CONFIG_FOLDERS.items():
                         found += [(config, p.stem, p) for p in Path(result, folder).glob("*.yaml")]
                 else:
@@ -52,7 +64,10 @@ class Registry:
                         found.append((kind, name, value))
         for kind, name, value in found:
             entry = Entry(kind, name, value, package, version)
-            self.entries.setdefault(kind, {}).setdefault(name, []).append(entry)
+            named = self.entries.setdefault(kind, {})
+            replaced = (package, UNPACKAGED)
+            others = [e for e in named.get(name, []) if (e.package, e.version) != replaced]
+            named[name] = [*others, entry]
 
 
 @cache
@@ -84,8 +99,11 @@ def _normalized(name: str) -> str:
 
 
 def register(plugin: object, package: str = "__main__") -> None:
-    """Add a plugin that has no entry point, such as a class in a notebook, to this process."""
-    _registry().add(plugin, package, "0")
+    """Add a plugin that has no entry point, such as a class in a notebook, to this process.
+
+    It replaces what was registered before under the same package and name.
+    """
+    _registry().add(plugin, package, UNPACKAGED)
 
 
 def problems() -> list[str]:
@@ -99,11 +117,24 @@ def entries(kind: str) -> list[Entry]:
     return [entry for name in sorted(named) for entry in named[name]]
 
 
+@contextmanager
+def preferring(components: Iterable[tuple[str, str, str]]) -> Iterator[None]:
+    """Inside this block, each (kind, name, package) settles a name that several packages have."""
+    token = _preferred.set(frozenset(components))
+    try:
+        yield
+    finally:
+        _preferred.reset(token)
+
+
 def find(kind: str, name: object) -> Entry:
     named = _registry().entries.get(kind, {})
     if not isinstance(name, str) or name not in named:
         raise FlowzooError(" ".join([str(unknown(kind, name, named)), *problems()]))
+    for entry in named[name]:
+        if (kind, name, entry.package) in _preferred.get():
+            return entry
     if len(named[name]) > 1:
         packages = " and ".join(entry.package for entry in named[name])
-        raise FlowzooError(f"The {kind} '{name}' is provided by both {packages}. Uninstall one.")
+        raise FlowzooError(f"The {kind} '{name}' is provided by both {packages}. {ONLY_ONE}")
     return named[name][0]

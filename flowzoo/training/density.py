@@ -21,7 +21,7 @@ RATE = 0.2  # of the model's own, since these gradients have heavier tails
 def train_on_density(
     flow: Flow, log_density: LogDensity, config: RunConfig, steps: int, draws: int, progress: bool
 ) -> DensityFit:
-    start = covering_gaussian(log_density, flow.features)
+    start = covering_gaussian(log_density, flow.features, flow.dtype)
     flow.initialize(start.sample(torch.Size([4096 + 8 * flow.features])))
     optim = {key: value for key, value in asdict(config.optim).items() if key not in RUN_ONLY}
     optim |= {"weight_decay": 0.0} if optim["weight_decay"] == "auto" else {}

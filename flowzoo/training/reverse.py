@@ -1,6 +1,7 @@
 """Fitting a flow to an unnormalized log-density, by the reverse KL divergence."""
 
 import math
+import warnings
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -66,12 +67,14 @@ def _require_finite(values: Tensor) -> None:
         )
 
 
-def covering_gaussian(log_density: LogDensity, features: int) -> MultivariateNormal:
+def covering_gaussian(
+    log_density: LogDensity, features: int, dtype: torch.dtype
+) -> MultivariateNormal:
     """A Gaussian over the modes that several small ones climb to, from around the origin.
 
     Rprop fits each on fixed noise, and so finds a location or a scale of any size.
     """
-    means = START_SPREAD * torch.randn(STARTS, 1, features)
+    means = START_SPREAD * torch.randn(STARTS, 1, features, dtype=dtype)
     log_scales, noise = torch.full_like(means, -1), torch.randn(STARTS, START_DRAWS // 2, features)
     noise = torch.cat([noise, -noise], 1) / noise.square().mean(1, keepdim=True).sqrt()
     optimizer = torch.optim.Rprop([means, log_scales], 0.1, step_sizes=(1e-9, 1e9))
@@ -89,6 +92,11 @@ def covering_gaussian(log_density: LogDensity, features: int) -> MultivariateNor
     if log_scales[best].max() >= 19 or not bounds[best].isfinite():
         raise FlowzooError(
             "exp(log_density) has no finite integral, or is too wide. Check its sign."
+        )
+    if (torch.finfo(dtype).eps * means[best].abs() > 0.01 * log_scales[best].exp()).any():
+        raise FlowzooError(
+            f"The target is too narrow for its distance from zero to be resolved in {dtype}. "
+            "Centre the variables, or pass dtype=torch.float64."
         )
     found = means[bounds >= bounds[best] - RELEVANT_NATS, 0].double()
     # For a Gaussian the gradient is linear in x, and its slopes are minus the precision.
@@ -149,5 +157,11 @@ def assess(flow: Flow, log_density: LogDensity, draws: int) -> DensityFit:
     _require_finite(log_w := torch.cat(parts).double())
     log_w = log_w.nan_to_num(-torch.inf, torch.inf, -torch.inf)
     ess = float(log_w.softmax(0).square().sum().reciprocal())
+    if ess < draws / 50:
+        warnings.warn(
+            f"The effective sample size is only {ess:.0f} of {draws:,}, so log Z is not reliable. "
+            "Train for more steps, and check that the target has a finite integral.",
+            stacklevel=1,
+        )
     log_z = float(log_w.logsumexp(0)) - math.log(draws)
     return DensityFit(flow, ess, draws, log_z, math.sqrt(max(0, 1 / ess - 1 / draws)))

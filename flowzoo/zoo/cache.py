@@ -24,19 +24,19 @@ def checked_path(checksum: str) -> Path:
     return cache_folder() / f"{checksum}.safetensors"
 
 
-def _folder_of(url: str) -> Path:
+def folder_of(url: str) -> Path:
     return cache_folder() / hashlib.sha256(url.encode()).hexdigest()[:32]
 
 
 def kept_copy(url: str) -> Path | None:
     """The latest whole copy of what `refresh` fetched from this address."""
-    copies = (path for path in _folder_of(url).glob("[0-9a-f]*") if sha256(path) == path.name)
+    copies = (path for path in folder_of(url).glob("[0-9a-f]*") if sha256(path) == path.name)
     return max(copies, key=lambda path: path.stat().st_mtime_ns, default=None)
 
 
 def refresh(url: str, check: Callable[[Path], object]) -> Path:
     """Fetch a file whose checksum is not known, and keep it if `check` raises no error."""
-    draft = _folder_of(url) / f".{secrets.token_hex(8)}"
+    draft = folder_of(url) / f".{secrets.token_hex(8)}"
     try:
         check(download(url, draft, None))
         return draft.replace(draft.with_name(sha256(draft)))

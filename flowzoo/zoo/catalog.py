@@ -3,16 +3,23 @@
 import os
 import re
 import warnings
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from urllib.parse import urldefrag
 
 from flowzoo.downloads import is_url, sha256, shown
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.flow.modelfile import model_path, read_model
-from flowzoo.registry import entries
+from flowzoo.registry import ONLY_ONE, entries, problems
 from flowzoo.zoo import cache
-from flowzoo.zoo.manifest import FOLDER, MANIFEST, PLAIN_NAME, Weights, read_manifest
+from flowzoo.zoo.manifest import (
+    FOLDER,
+    MANIFEST,
+    PLAIN_NAME,
+    Weights,
+    read_manifest,
+    write_manifest,
+)
 
 
 @dataclass
@@ -56,8 +63,10 @@ def _has(path: Path, checksum: str) -> bool:
 
 def _mirror() -> str:
     url = os.environ.get("FLOWZOO_ZOO_URL", "").strip().removesuffix(MANIFEST).rstrip("/")
-    if url and not is_url(url):
-        raise FlowzooError("FLOWZOO_ZOO_URL must start with http:// or https://.")
+    if url and (not is_url(url) or "?" in url or "#" in url):
+        raise FlowzooError(
+            "FLOWZOO_ZOO_URL must start with http:// or https://, and have no ? or #."
+        )
     return url
 
 
@@ -74,47 +83,54 @@ def installed() -> list[Listed]:
     return found
 
 
-def _mirrored(name: str | None) -> list[Listed]:
-    """The mirror's models. Its manifest is fetched again, unless the kept copy lists `name`."""
+def _mirrored() -> tuple[list[Listed], list[str]]:
+    """The mirror's models, as of now or else of the last time that it answered; and any failure."""
     if not _mirror():
-        return []
-    url = f"{_mirror()}/{MANIFEST}"
-    kept = cache.kept_copy(url)
-    models = read_manifest(kept) if kept else []
-    if all(weights.name != name for weights in models):
-        try:
-            models = read_manifest(cache.refresh(url, lambda path: read_manifest(path, shown(url))))
-        except FlowzooError as error:
-            if name is not None:
-                raise
-            warnings.warn(str(error), stacklevel=1)
-    return [Listed(weights, shown(_mirror())) for weights in models]
+        return [], []
+    url, failures = f"{_mirror()}/{MANIFEST}", []
+    try:
+        path: Path | None = cache.refresh(url, lambda path: read_manifest(path, shown(url)))
+    except FlowzooError as error:
+        path, failures = cache.kept_copy(url), [str(error)]
+    return [
+        Listed(weights, shown(_mirror())) for weights in read_manifest(path)
+    ] if path else [], failures
 
 
-def catalog(name: str | None = None) -> list[Listed]:
-    """The installed models, and then the mirror's others."""
-    listed = installed()
+def catalog() -> tuple[list[Listed], list[str]]:
+    """The installed models and then the mirror's others; and why some may be missing."""
+    listed, (others, failures) = installed(), _mirrored()
     names = {item.weights.name for item in listed}
-    if name in names:
-        return listed
-    return listed + [item for item in _mirrored(name) if item.weights.name not in names]
+    return listed + [i for i in others if i.weights.name not in names], problems() + failures
 
 
-def find_weights(name: str) -> Listed:
-    listed = catalog(name)
-    found = [item for item in listed if item.weights.name == name]
-    if not found:
-        names = (item.weights.name for item in listed)
-        raise unknown("zoo model, model file or run folder", name, names)
+def find_weights(name: str, again: bool = False) -> Listed:
+    """A name from the mirror keeps the entry that it first had, until it is asked for `again`."""
+    found = [item for item in installed() if item.weights.name == name]
     if len(found) > 1:
         packages = " and ".join(item.source for item in found)
-        raise FlowzooError(f"The zoo model '{name}' is provided by both {packages}. Uninstall one.")
-    return found[0]
+        raise FlowzooError(f"The zoo model '{name}' is provided by both {packages}. {ONLY_ONE}")
+    if found:
+        return found[0]
+    pin = cache.folder_of(f"{_mirror()}#{name}") / MANIFEST if _mirror() else None
+    if pin and not again:
+        with suppress(FlowzooError):  # none yet, or a damaged one
+            for weights in read_manifest(pin):
+                if weights.name == name:
+                    return Listed(weights, shown(_mirror()))
+    listed, failures = catalog()
+    for item in listed:
+        if pin and item.weights.name == name:
+            item.file()
+            write_manifest([item.weights], pin)
+            return item
+    kinds, names = "zoo model, model file or run folder", [item.weights.name for item in listed]
+    raise FlowzooError(" ".join([str(unknown(kinds, shown(name), names)), *failures]))
 
 
 def from_url(url: str, again: bool = False) -> Path:
     """`#sha256=…` at its end pins the file. Without it, `again` replaces the cached copy."""
-    url, fragment = urldefrag(url)
+    url, _, fragment = url.partition("#")
     if pinned := re.fullmatch(r"sha256=([0-9a-fA-F]{64})", fragment):
         return cache.by_checksum(url, pinned[1].lower())
     if fragment:
@@ -137,6 +153,8 @@ def is_zoo_name(model: object) -> bool:
 
 def locate(model: str | os.PathLike[str]) -> Path:
     """The model file for a zoo name, a run folder, a model file or a URL."""
+    if not isinstance(model, str | os.PathLike):
+        raise FlowzooError(f"A model is a name, a path or a URL, not a {type(model).__name__}.")
     if is_url(model):
         return from_url(str(model))
     return find_weights(str(model)).file() if is_zoo_name(model) else model_path(model)

@@ -6,6 +6,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
+from filelock import FileLock
+
 from flowzoo.analysis.evaluation import evaluate
 from flowzoo.config.recipes import compose, data_settings
 from flowzoo.config.settings import DataSettings, Facts
@@ -20,7 +22,8 @@ from flowzoo.flow.codecs import ImageCodec
 from flowzoo.flow.flow import Flow
 from flowzoo.flow.modelfile import model_path, read_model, write_model
 from flowzoo.registry import entries
-from flowzoo.zoo.catalog import catalog, find_weights, is_zoo_name
+from flowzoo.zoo import cache
+from flowzoo.zoo.catalog import Listed, catalog, find_weights, is_zoo_name
 from flowzoo.zoo.manifest import FOLDER, MANIFEST, Weights, read_manifest, write_manifest
 
 
@@ -61,11 +64,12 @@ def _recipe_of(name: str, config: dict[str, Any], flow: Flow, rows: int) -> str 
 
 
 def _from_run(
-    name: str, run: Path, draft: Path, half: bool, credit: str | None, overrides: dict[str, Any]
+    run: Path, draft: Path, half: bool, credit: str | None, overrides: dict[str, Any]
 ) -> Weights:
     """Write the run's model to `draft`, and describe that file."""
     if not (run / runfolder.METRICS).is_file():
-        raise FlowzooError(f"{run} is not the folder of a finished run.")
+        raise FlowzooError("This is not the folder of a finished run.")
+    name = run.resolve().name
     write_model(read_model(model_path(run)), draft, half)
     weights = Weights(name, f"{name}.safetensors", sha256(draft), draft.stat().st_size)
     stored, metrics = (
@@ -102,31 +106,48 @@ def publish(
 
     Nothing is written until every model has passed, and no entry or file is ever changed.
     """
+    if (folder / runfolder.CONFIG).exists() and (folder / runfolder.MODEL).exists():
+        raise FlowzooError(f"{folder} is a run. Name the target first: zoo publish DIR {folder}.")
+    runs = [Path(model).expanduser() for model in models if not is_zoo_name(model)]
+    if (half or credit or overrides) and not runs:
+        raise FlowzooError("A zoo model is copied as it is. The options are for runs.")
+    items = [find_weights(m) for m in models if is_zoo_name(m)] if models else _whole_zoo()
+    new = [(item.weights, item.file()) for item in items]
+    with tempfile.TemporaryDirectory() as scratch:
+        for i, run in enumerate(runs):
+            draft = Path(scratch, str(i))
+            try:
+                new.append((_from_run(run, draft, half, credit, overrides or {}), draft))
+            except FlowzooError as error:
+                raise FlowzooError(f"{run}: {error}") from error
+        # Outside the folder, which is to be served as it is.
+        lock = cache.folder_of(str(folder.resolve())).with_suffix(".lock")
+        lock.parent.mkdir(parents=True, exist_ok=True)
+        with FileLock(lock):
+            _add(folder, new)
+    return [weights for weights, _ in new]
+
+
+def _whole_zoo() -> list[Listed]:
+    listed, failures = catalog()
+    if failures:
+        raise FlowzooError(" ".join(["Some of the zoo cannot be listed.", *failures]))
+    return listed
+
+
+def _add(folder: Path, new: list[tuple[Weights, Path]]) -> None:
     path = folder / MANIFEST
     listed = {weights.name: weights for weights in read_manifest(path)} if path.exists() else {}
-    with tempfile.TemporaryDirectory() as scratch:
-        new: list[tuple[Weights, Path]] = []
-        for model in models or [item.weights.name for item in catalog()]:
-            if is_zoo_name(model):
-                item = find_weights(model)
-                weights, source = item.weights, item.file()
-            else:
-                run, source = Path(model).expanduser(), Path(scratch, str(len(new)))
-                weights = _from_run(run.resolve().name, run, source, half, credit, overrides or {})
-            target, before = (
-                folder / FOLDER / weights.file,
-                listed.setdefault(weights.name, weights),
+    for weights, _ in new:
+        target, before = folder / FOLDER / weights.file, listed.setdefault(weights.name, weights)
+        taken = {other.sha256 for other in listed.values() if other.file == weights.file}
+        taken |= {sha256(target)} if target.is_file() else set()
+        if before != weights or taken != {weights.sha256}:
+            raise FlowzooError(
+                f"{folder} already has another '{weights.name}' or {weights.file}. Rename the "
+                "run's folder, or remove the old entry and its file."
             )
-            taken = [other.sha256 for other in listed.values() if other.file == weights.file]
-            taken += [sha256(target)] if target.is_file() else []
-            if {before.sha256, *taken} != {weights.sha256}:
-                raise FlowzooError(
-                    f"{folder} already has another '{weights.name}' or {weights.file}. Rename the "
-                    "run's folder, or remove the old entry and its file."
-                )
-            new.append((weights, source))
-        for weights, source in new:
-            with replacing(folder / FOLDER / weights.file) as draft:
-                shutil.copyfile(source, draft)
+    for weights, source in new:
+        with replacing(folder / FOLDER / weights.file) as draft:
+            shutil.copyfile(source, draft)
     write_manifest(list(listed.values()), path)
-    return [weights for weights, _ in new]

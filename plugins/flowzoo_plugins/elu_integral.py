@@ -36,9 +36,9 @@ def mean_phi(n0: Tensor, n1: Tensor) -> Tensor:
 def _mean_decay(gap: Tensor) -> Tensor:
     """(1 − e^−gap) / gap, which cancels for a small gap."""
     # Dividing by the logarithm of the rounded exponential cancels its rounding too.
-    whole = gap.detach().clamp(min=2 * torch.finfo(gap.dtype).eps)
+    whole = gap.detach()
     near = whole.clamp(max=30)
-    decay = near.neg().exp_()
+    decay = near.neg().exp_().clamp_max_(1 - torch.finfo(gap.dtype).eps / 2)
     value = (decay - 1).div_(decay.log().add_(near - whole))
     if not torch.is_grad_enabled():
         return value
@@ -59,10 +59,11 @@ class _MeanPhi(torch.autograd.Function):
         return mean
 
     @staticmethod
-    @torch.autograd.function.once_differentiable
-    def backward(ctx: Any, grad: Tensor) -> tuple[Tensor, Tensor]:
+    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, ...]:
         """∂mean/∂n₁ = (φ(n₁) − mean) / (n₁ − n₀), which gives way to φ′ / 2 as the ends meet."""
-        n0, n1, mean = ctx.saved_tensors
+        (grad,), (n0, n1, mean) = grads, ctx.saved_tensors
+        if torch.is_grad_enabled():  # a second derivative is wanted, which only autograd gives
+            return torch.func.vjp(mean_phi, n0, n1)[1](grad)
         gap, floor = n1 - n0, 16 * torch.finfo(mean.dtype).eps
         limit, weight = mean.clamp(max=1).mul_(floor / 2), grad / (gap * gap).add_(floor)
         return (
@@ -72,7 +73,6 @@ class _MeanPhi(torch.autograd.Function):
 
 
 def integrate(pieces: Pieces, training: bool = False) -> Tensor:
-    """In `training` it has first derivatives alone."""
     mean = _MeanPhi.apply if training and by_hand() else mean_phi
     return (pieces.length * mean(pieces.start, pieces.end)).sum(pieces.dim)
 

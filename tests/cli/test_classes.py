@@ -68,3 +68,11 @@ def test_images_without_classes():
 def test_glow_refuses_a_table():
     with pytest.raises(flowzoo.FlowzooError, match="takes images"):
         flowzoo.build("glow", 4)
+
+
+@pytest.mark.parametrize(
+    "labels", [np.eye(20)[:, :2], np.arange(20) / 2, [np.nan, 1] * 10, [None, "a"] * 10]
+)
+def test_labels_that_are_no_classes(labels):
+    with pytest.raises(flowzoo.FlowzooError, match=r"one label each|a whole number or a name"):
+        flowzoo.fit((shades(20), labels), "glow", given="class")

@@ -113,3 +113,12 @@ def test_rsample_has_the_gradient_of_finite_differences(model):
             torch._foreach_add_(leaves, direction, alpha=step)
             values.append(value())
     assert slope.item() == pytest.approx((values[0] - values[1]).item() / 2e-7, rel=1e-4)
+
+
+def test_second_derivatives_in_training():
+    flow, x = testing.randomize(flowzoo.build("unf", 3, width=8)).double(), torch.randn(3).double()
+    hessians = (
+        torch.autograd.functional.hessian(flow.train(mode).log_prob, 20 + 9 * x)
+        for mode in (True, False)
+    )
+    torch.testing.assert_close(*hessians)

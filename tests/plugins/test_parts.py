@@ -7,6 +7,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+import flowzoo
 from flowzoo.registry import find
 
 
@@ -74,3 +75,10 @@ def test_masked_conditioners_see_only_the_past_and_step_like_a_pass(
         steps = net.steps(torch.zeros_like(x), given)
         stepped = [next(steps), *(steps.send(x[:, i : i + 1]) for i in range(features - 1))]
         torch.testing.assert_close(torch.cat(stepped, 1), net(x, given))
+
+
+def test_a_cold_mixture_stays_in_its_components():
+    flow = flowzoo.build("maf", 1, prior={"name": "mixture", "components": 2}, layers=[])
+    flow.prior.own.data = torch.tensor([0.0, -3, -2, 0, 3, -2])
+    assert set(flow.sample(50, temperature=0).flatten().tolist()) == {-3, 3}
+    assert not flow.distribution().has_rsample

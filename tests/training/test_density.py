@@ -19,7 +19,9 @@ def test_a_banana():
     assert found.log_z == pytest.approx(math.log(math.pi), abs=0.02)
     assert found.ess > 0.8 * found.draws
     x = found.flow.sample(2000)
-    assert (banana(x) - found.flow.log_prob(x)).median() == pytest.approx(found.log_z, abs=0.05)
+    assert (banana(x) - found.flow.log_prob(x)).median().item() == pytest.approx(
+        found.log_z, abs=0.05
+    )
 
 
 def test_two_modes_of_unequal_mass():
@@ -46,6 +48,14 @@ def test_a_poor_fit_has_a_small_sample_size():
     assert found.ess < 0.5 * found.draws
 
 
+def test_float64():
+    def target(x):
+        return -((x - 1e5) / 0.001).square().sum(1) / 2
+
+    found = flowzoo.fit_density(target, 1, "maf", dtype=torch.float64, **SMALL)
+    assert found.log_z == pytest.approx(math.log(0.001 * math.tau**0.5), abs=0.01)
+
+
 @pytest.mark.parametrize(
     ("target", "cause"),
     [
@@ -53,6 +63,7 @@ def test_a_poor_fit_has_a_small_sample_size():
         (lambda x: -x.detach().square().sum(1), "differentiable"),
         (lambda x: (x.log() - x).sum(1), "finite everywhere"),
         (lambda x: x.square().sum(1), "no finite integral"),
+        (lambda x: -((x - 1e5) / 0.01).square().sum(1), "float64"),
     ],
 )
 def test_a_bad_target(target, cause):

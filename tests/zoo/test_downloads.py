@@ -74,6 +74,16 @@ def test_a_damaged_cache_is_fetched_again(model, published):
     assert is_tiny(flowzoo.load(model), published)
 
 
+def test_a_name_keeps_its_model_until_it_is_pulled(mirror, published, cli):
+    flowzoo.load("tiny")
+    flowzoo.build("maf", 3).save(mirror.folder / FILE)
+    edit(mirror.folder, sha256=sha256(mirror.folder / FILE))
+    assert [cli("zoo", command)[0] for command in ("list", "verify")] == [0, 0]
+    assert is_tiny(flowzoo.load("tiny"), published)
+    assert cli("zoo", "pull", "tiny")[0] == 0
+    assert flowzoo.load("tiny").features == 3
+
+
 def test_a_redirect(mirror, published, monkeypatch):
     monkeypatch.setenv("FLOWZOO_ZOO_URL", f"{mirror.url}/moved/")
     assert is_tiny(flowzoo.load("tiny"), published)
@@ -88,7 +98,7 @@ def test_two_processes_at_once(mirror):
     assert [process.returncode for process in both] == [0, 0]
     assert printed[0] == printed[1]
     assert {sha256(Path(line)) for line in printed[0].split()} == {sha256(mirror.folder / FILE)}
-    assert len(cached()) == 3  # the manifest, and the file under each of its two names
+    assert len(cached()) == 4  # the manifest, its entry, and the file under each of its two names
 
 
 @pytest.mark.parametrize("file", ["../../escaped", "/escaped", "..\\escaped", "C:escaped", ".."])
@@ -122,3 +132,5 @@ def test_a_mirror_that_is_down_hides_no_installed_model(mirror, cli):
     status, out, err = cli("zoo", "list")
     assert (status, "unf-grid" in out, "Cannot download" in err) == (0, True, True)
     assert flowzoo.load("unf-grid").features == 2
+    assert "Did you mean 'unf-grid'" in cli("sample", "unf-gird")[2]
+    assert cli("zoo", "verify")[0] == 1

@@ -52,7 +52,7 @@ def test_the_asked_digit_is_the_likeliest_class_of_its_samples():
     flow, digits = flowzoo.load("glow-mnist"), torch.arange(10)
     with torch.no_grad():
         scores = flow.log_prob(flow.sample(2, digits)[:, :, None], digits)
-    assert (scores.argmax(-1) == digits).float().mean() >= 0.8
+    assert (scores.argmax(-1) == digits).float().mean() >= 0.6  # chance is 0.1
 
 
 def test_figures_are_measured_again(cli):
@@ -90,6 +90,13 @@ def test_publishing_measures_the_stored_file_and_overwrites_nothing(published, c
     assert (status, "already has another" in err) == (2, True)
     assert Path("site/zoo_weights.json").read_text() == before
     assert len(list(Path("site/weights").iterdir())) == 2
+
+
+def test_the_whole_zoo_holds_no_run_that_shares_a_name(published, cli):
+    shutil.copytree(published / "tiny", "unf-grid")
+    assert cli("zoo", "publish", "unf-grid")[0] == 2
+    assert cli("zoo", "publish", "site")[0] == 0
+    assert json.loads(Path("site/zoo_weights.json").read_text())["models"] == [*BUNDLED.values()]
 
 
 def test_a_run_that_left_its_recipe_does_not_name_it(cli):

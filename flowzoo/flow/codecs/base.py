@@ -77,6 +77,10 @@ class Codec(KeepsPrecision):
             context = data
         if names and frames.is_named_row(context, self.given):
             context = frames.to_array(context.to_frame().T, self.given)[0]
+        named = len(names) == 1 and self.given[0].labelled
+        text = isinstance(context, str | list | np.ndarray) and named
+        if text and np.ndim(context) <= 1 and np.asarray(context).dtype.kind == "U":
+            context = {names[0]: context}
         if names and isinstance(context, Mapping):
             import pandas as pd
 

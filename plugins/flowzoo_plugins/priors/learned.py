@@ -58,3 +58,10 @@ class Mixture(_Learned):
         return distributions.MixtureSameFamily(
             which, _normal(numbers[..., 1:]), validate_args=False
         )
+
+    def tempered(self, count: int, context: Tensor | None, temperature: float) -> Tensor:
+        """Toward each sample's own component, since the mixture's mean may lie in a gap."""
+        numbers = self.numbers(context).unflatten(-1, (self.components, -1)).expand(count, -1, -1)
+        which = numbers[..., 0].softmax(1).multinomial(1)
+        chosen = _normal(numbers.take_along_dim(which[..., None], 1)[:, 0, 1:])
+        return torch.lerp(chosen.mean, chosen.sample(), temperature)
