@@ -103,7 +103,7 @@ def normflows_images(model, width=32):
         net = normflows.nets.ConvNet2d([seen, width, width, width, 2 * seen], [3, 3, 1, 3])
         mixing = [flows.Invertible1x1Conv(channels, True)] if mix else []
         block = flows.AffineCouplingBlock(net, split_mode=mode)
-        return [block, *mixing, flows.ActNorm((channels, 1, 1))]
+        return [flows.Composite([block, *mixing, flows.ActNorm((channels, 1, 1))])]
 
     levels = []  # normflows lists layers from the latent side
     for channels in (2, 1):
