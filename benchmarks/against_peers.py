@@ -56,6 +56,11 @@ def table_steps(options):
             jobs = {f"{work}, Adam": (our_step(model, x, "adam"), 2)}
             jobs[f"{work}, Muon"] = our_step(model, x), None
             yield from _compare(peer, jobs, options)
+            if model == "nsf":  # the one lead here that bfloat16 adds to
+                peer = {"zuko NSF with autocast": peer_step(*zuko_flow(model, d), x, True)}
+                yield from _compare(
+                    peer, {f"{work}, Adam": (our_step(model, x, "adam"), None)}, options
+                )
 
 
 def image_steps(options):

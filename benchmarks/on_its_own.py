@@ -3,6 +3,7 @@
 import subprocess
 import sys
 import tempfile
+import time
 from functools import partial
 from pathlib import Path
 
@@ -79,6 +80,21 @@ def growth(options):
             rows.append((f"`{model}` `{name}`", shown(times[most]), ratio, peak))
     header = "20 columns", f"{most:,} rows", "Against a tenth as many", "Peak MB, with the output"
     return table(header, rows)
+
+
+def compiling(options):
+    """With an empty cache, as on a first run."""
+    x, rows = torch.randn(512, 10, device=options.device), []
+    for model in ("maf",) if options.quick else ("maf", "nsf", "unf"):
+        with torch.compiler.config.patch(force_disable_caches=True):
+            jobs = {flag: our_step(model, x, compile=flag) for flag in (False, True)}
+            start = time.perf_counter()
+            jobs[True]()
+            cost, times = time.perf_counter() - start, medians(jobs, options.rounds)
+        gain = times[False] - times[True]
+        steps = f"{round(cost / gain, -2):,.0f}" if gain > 0 else "never"
+        rows.append((f"`{model}`", shown(times[False]), shown(times[True]), shown(cost), steps))
+    return table(("Step, d = 10", "Eager", "Compiled", "Compiling", "Steps to repay it"), rows)
 
 
 def nodes(options):

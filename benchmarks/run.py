@@ -28,6 +28,7 @@ PARTS = {
     "overheads": on_its_own.overheads,
     "growth": on_its_own.growth,
     "nodes": on_its_own.nodes,
+    "compiling": on_its_own.compiling,
     "python": sweep.python,
     "commands": sweep.commands,
     "tables": tables.compare,

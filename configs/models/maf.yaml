@@ -3,7 +3,7 @@ model:
   depth: 3
   width: 128
   hidden_layers: 2
-  activation: relu
+  activation: silu
   prior: normal
   scaling: robust
   layers:
@@ -32,6 +32,7 @@ optim:
   effort: 8
   average: 0.1
   patience: 0.3
+  bfloat16: auto
 cases:
   - when: {discrete: true}
     optim: {effort: 20}

@@ -35,6 +35,7 @@ optim:
   effort: 8
   average: 0.1
   patience: 0.3
+  bfloat16: auto
 cases:
   - when: {discrete: true}
     optim: {effort: 20}

@@ -30,6 +30,7 @@ optim:
   effort: 8
   average: 0.1
   patience: 0.3
+  bfloat16: auto
 cases:
   - when: {discrete: true}
     optim: {effort: 20}
@@ -75,6 +76,5 @@ cases:
       effort: 12
       average: 0
       patience: null
-      bfloat16: auto
     trainer:
       limit_val_batches: 2   # about 2M pixels choose the weights; the final figure takes all

@@ -10,6 +10,7 @@ import flowzoo
 from flowzoo import testing
 from flowzoo_plugins import elementary, elu_integral, products
 from flowzoo_plugins.maps.affine import bounded
+from flowzoo_plugins.maps.spline import Spline
 
 AUTOREGRESSIVE = ["maf", "nsf", "unf", "cnf", "bnaf", "umnn", "unf-paper", "cnf-paper"]
 
@@ -122,3 +123,24 @@ def test_second_derivatives_in_training():
         for mode in (True, False)
     )
     torch.testing.assert_close(*hessians)
+
+
+@pytest.mark.parametrize("direction", ["forward", "inverse"])
+def test_the_spline_s_derivatives(direction):
+    inputs = 3 * torch.randn(7, 2).double(), 2 * torch.randn(7, 2, 11).double()
+    function = getattr(Spline(2, bins=4).double(), direction)
+    assert torch.autograd.gradcheck(function, [x.requires_grad_() for x in inputs])
+    assert torch.autograd.gradgradcheck(function, inputs)
+
+
+def test_the_derivatives_of_asinh():
+    u = torch.tensor([0, 1e-3, -2, 50, -3e4], dtype=torch.float64, requires_grad=True)
+    assert torch.autograd.gradcheck(elementary.asinh, u)
+    assert torch.autograd.gradgradcheck(elementary.asinh, u)
+
+
+def test_the_packed_sort_gives_the_integral_of_the_full_one():
+    flow = testing.randomize(flowzoo.build("unf-paper", 2, width=8000), strength=0.1)
+    x = flow.sample(40)
+    found = flow.encode(x)
+    torch.testing.assert_close(found, flow.double().encode(x).float(), rtol=1e-4, atol=1e-4)

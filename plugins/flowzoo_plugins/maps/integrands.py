@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
 from torch.utils.checkpoint import checkpoint
@@ -87,11 +88,13 @@ class ReluSum(Integrand):
     def pieces(self) -> Pieces:
         length = self.length[..., None]
         first = self.c + self.w * self.origin  # each unit's input at t = 0
-        on = first > 0
-        switches = (first.detach() / self.w.detach()).abs()
-        switching = (on != (self.w > 0)) & (switches < length)
-        switches = switches.masked_fill(~switching, torch.inf)
-        order = _finite_first(switches)
+        with torch.no_grad():
+            # Numbers 0 and 1 stand for truth values, and a unit at zero counts as it is just after.
+            nudged = first.detach().add(self.w.detach(), alpha=1e-30)
+            on, switches = nudged.sign().relu_(), nudged.div_(-self.w.detach())
+            switching = switches.minimum(length.detach() - switches).sign_().relu_()
+            switches = switches.abs_().div_(switching).nan_to_num_(torch.inf, torch.inf)
+        order = _finite_first(switches / length.detach())
         switches = switches.gather(-1, order)
 
         def in_order(values: Tensor) -> Tensor:
@@ -101,11 +104,12 @@ class ReluSum(Integrand):
             return torch.cat([before.sum(-1, keepdim=True), jumps], -1).cumsum(-1)
 
         # A rising unit adds its line to N at its switch, and a falling one takes its line away.
-        jump = in_order(torch.where(self.w > 0, self.a, -self.a)) * switches.isfinite()
-        intercept = running(self.a * first.relu(), jump * in_order(first))
-        slope = running(on * (self.a * self.w), jump * in_order(self.w))
+        w, active = in_order(self.w), self.a * on
+        jump = in_order(self.a) * (w.detach().sign() * in_order(switching))
+        intercept = running(active * first, jump * in_order(first))
+        slope = running(active * self.w, jump * w)
         # The switches need no gradient, since N is continuous there.
-        inner = torch.where(switches < length, switches, length)
+        inner = switches.minimum(length)
         left = torch.cat([torch.zeros_like(length), inner], -1)
         right = torch.cat([inner, length], -1)
         end = intercept.addcmul(slope, right)
@@ -141,7 +145,10 @@ class NodeByNode(Integrand):
 
 
 def _finite_first(keys: Tensor) -> Tensor:
-    """The indices that sort the last axis, at least as far as any row's keys are finite."""
+    """The indices that sort the last axis, at least as far as any row's keys are finite.
+
+    A key is from 0 to 1, or infinite.
+    """
     if keys.device.type != "cpu" or torch.compiler.is_compiling():
         return keys.argsort(-1)
     return _NumpySort.apply(keys)
@@ -152,8 +159,18 @@ class _NumpySort(torch.autograd.Function):
 
     @staticmethod
     def forward(keys: Tensor) -> Tensor:
-        most = int((keys < torch.inf).sum(-1).max())
-        return torch.from_numpy(keys.numpy().argsort(-1)[..., :most])
+        values = keys.numpy()
+        most = int((values < np.inf).sum(-1, np.int32).max())
+        bits = (keys.shape[-1] - 1).bit_length()
+        if keys.dtype != torch.float32 or bits > 13:
+            return torch.from_numpy(values.argsort(-1)[..., :most])
+        # One int32 holds a key and its index, and sorts three times faster. Keys within 4e-6 may
+        # come out swapped, which changes the integral by the square of that.
+        levels = 1 << min(31 - bits, 23)
+        coarse = (keys * (levels - 2)).clamp_(max=levels - 1).int().mul_(1 << bits)
+        packed = coarse.add_(torch.arange(keys.shape[-1], dtype=torch.int32))
+        packed.numpy().sort(-1)
+        return (packed[..., :most] & ((1 << bits) - 1)).long()
 
     @staticmethod
     def setup_context(ctx: Any, inputs: Any, output: Tensor) -> None:
