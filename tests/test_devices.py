@@ -102,3 +102,13 @@ def test_compiling_without_a_compiler_is_no_failure(monkeypatch):
         flow = flowzoo.fit(x, "maf", overrides=changes | {"optim.compile": True}, progress=False)
     plain = flowzoo.fit(x, "maf", overrides=changes, progress=False)
     assert torch.equal(flow.log_prob(x), plain.log_prob(x))
+
+
+def test_only_a_long_run_is_compiled(monkeypatch):
+    calls = []
+    monkeypatch.setattr(torch, "compile", lambda function, **_: calls.append(function) or function)
+    monkeypatch.setattr("flowzoo.training.compiling.REPAID_STEPS", 4)
+    for steps, expected in {3: 0, 4: 1}.items():
+        changes = {"trainer.max_steps": steps, "trainer.accelerator": "cpu"}
+        flowzoo.fit(torch.randn(99, 2), overrides=changes, progress=False)
+        assert len(calls) == expected

@@ -35,6 +35,7 @@ optim:
   effort: 8
   average: 0.1
   patience: 0.3
+  compile: auto
   bfloat16: auto
 cases:
   - when: {discrete: true}

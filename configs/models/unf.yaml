@@ -38,6 +38,7 @@ optim:
   effort: 8
   average: 0.1
   patience: 0.3
+  compile: auto
 cases:
   - when: {max_rows: 10000}
     optim: {muon_lr: 4.0e-2, warmup: 0.1}

@@ -49,7 +49,7 @@ class OptimSettings:
     average: Fraction = 0.0
     patience: Fraction | None = None
     bfloat16: bool | Literal["auto"] = False
-    compile: bool = False
+    compile: bool | Literal["auto"] = False
 
 
 RUN_ONLY = {"effort", "average", "patience"}

@@ -87,6 +87,7 @@ def load_data(
             f"The data are {'images' if images else 'a table'}, but the model's are not."
         )
     left_out: dict[str, str] = {}
+    read = None
     if images:
         found = get_images(train, settings, codec.shape if codec else None)
         codec = image_codec(found, settings, codec, source_name(train))
@@ -94,12 +95,12 @@ def load_data(
         if val is None:
             rows = rows[torch.from_numpy(np.random.default_rng(seed).permutation(len(rows)))]
     else:
-        codec, rows, left_out = _table(train, val, settings, seed, codec, dataset is None)
+        codec, rows, left_out, read = _table(train, val, settings, seed, codec, dataset is None)
     if val is None:
         held = held_out_count(len(rows), settings.val_fraction)
         rows, validation = rows[held:], rows[:held]
     else:
-        validation = read_for(codec, val, settings)
+        validation = read or read_for(codec, val, settings)
     for part in (rows, validation):
         if part.weight is not None and not part.weight.any():
             raise FlowzooError("The training or the validation rows all have weight zero.")
@@ -109,7 +110,8 @@ def load_data(
 
 def _table(
     train: Any, val: Any, settings: DataSettings, seed: int, codec: Any, is_users: bool
-) -> tuple[TableCodec, Rows, dict[str, str]]:
+) -> tuple[TableCodec, Rows, dict[str, str], Rows | None]:
+    """Last come the validation rows, if inferring the columns has read them as they are needed."""
     from flowzoo.data.schema import infer_codec
 
     # A category that the user names is read as text, which keeps 007 apart from 7.
@@ -118,10 +120,12 @@ def _table(
     source = source_name(train)
     left_out: dict[str, str] = {}
     held_out_count(len(frame), settings.val_fraction)
+    others = None
     if codec is None:
         texts = [str(name) for name, cells in frame.items() if cells.dtype.kind == "O"]
         others = None if val is None else get_frame(val, settings, texts)
         codec, left_out = infer_codec(frame, others, settings, settings.infer and is_users, source)
+        others = others if {*labelled_names(codec)} <= {*texts} else None
     elif settings.given and {*settings.given} != {column.name for column in codec.given}:
         raise FlowzooError(
             "A trained model keeps the given columns that it has. Leave --given out."
@@ -133,7 +137,13 @@ def _table(
     modelled = frame.iloc[:, places_in(frame, [column.name for column in codec.table], source)]
     order = _shuffle(modelled, seed)
     del modelled
-    return codec, to_rows(frame, codec, source, order=order), left_out
+    rows = to_rows(frame, codec, source, order=order)
+    return (
+        codec,
+        rows,
+        left_out,
+        None if others is None else to_rows(others, codec, source_name(val)),
+    )
 
 
 def check_trainable(data: RunData) -> None:

@@ -50,5 +50,4 @@ class FlowDistribution(Distribution):
         if not self.has_rsample:
             what = "Discrete values" if self.flow.codec.discrete else "This prior's samples"
             raise FlowzooError(f"{what} have no gradient. Use sample().")
-        rows = self.flow.draw(self._size(sample_shape), self.context)
-        return self.flow.codec.rounded(rows, self.flow.dtype)
+        return self.flow.draw(self._size(sample_shape), self.context, rounded=True)

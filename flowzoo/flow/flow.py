@@ -84,7 +84,7 @@ class Flow(nn.Module):
 
         One context serves all rows. Contexts (k, c) give n rows for each: (n, k, ...).
         """
-        return self.codec.rounded(self.draw(n, context, temperature), self.dtype)
+        return self.draw(n, context, temperature, rounded=True)
 
     @torch.no_grad()
     def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
@@ -166,8 +166,10 @@ class Flow(nn.Module):
         parts = (part for part in self.modules() if isinstance(part, Part))
         return [part.project for part in parts if type(part).project is not Part.project]
 
-    def draw(self, n: int | Sequence[int], context: Any, temperature: float = 1.0) -> Tensor:
-        """Samples that carry gradients, with a table's rows in float64."""
+    def draw(
+        self, n: int | Sequence[int], context: Any, temperature: float = 1.0, rounded: bool = False
+    ) -> Tensor:
+        """Samples that carry gradients, with a table's rows in float64 unless `rounded`."""
         size = tuple(n) if isinstance(n, Sequence) else (n,)
         if not all(hasattr(k, "__index__") and k >= 0 for k in size):
             raise FlowzooError(f"The number of samples must be a whole number from 0, not {n}.")
@@ -183,7 +185,8 @@ class Flow(nn.Module):
                     f"{c.name}: {c.domain()}" for c in self.codec.context_coder.columns
                 )
                 raise FlowzooError(f"The context has an empty or unknown value. It takes {known}.")
-            return self._decode(self.prior.tempered(len(rows), encoded, temperature), context)
+            rows = self._decode(self.prior.tempered(len(rows), encoded, temperature), context)
+            return self.codec.rounded(rows, self.dtype) if rounded else rows
 
         return self._over_rows(some, torch.empty(*size, 0), (0,), context, inverse=True)
 
@@ -239,12 +242,18 @@ class Flow(nn.Module):
         if not count:  # one made-up row gives the result's shape, and no layer sees an empty batch
             rows = rows.new_ones(1, *shape)
             context = None if context is None else context.new_ones(1, self.codec.context)
-        results = []
+        results: list[Tensor] = []
         with torch.autocast(self.device.type, enabled=False):
             for i in range(0, len(rows), size):
                 given = None if context is None else context[i : i + size].to(self.device)
-                results.append(compute(rows[i : i + size].to(self.device), given))
-        return torch.cat(results)[:count].reshape(batch + results[0].shape[1:])
+                part = compute(rows[i : i + size].to(self.device), given)
+                if torch.is_grad_enabled() or size >= len(rows):
+                    results.append(part)
+                else:  # straight into the result, which is then held once
+                    results = results or [part.new_empty(len(rows), *part.shape[1:])]
+                    results[0][i : i + size] = part
+        whole = results[0].contiguous() if len(results) == 1 else torch.cat(results)
+        return whole[:count].reshape(batch + whole.shape[1:])
 
     def _log_prob(self, rows: Tensor, context: Tensor | None) -> Tensor:
         x, correction = self.codec.encode(rows)

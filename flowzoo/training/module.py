@@ -13,7 +13,7 @@ from flowzoo.errors import FlowzooError
 from flowzoo.flow.contracts import Conditioner
 from flowzoo.flow.flow import Flow
 from flowzoo.training.batches import Batch
-from flowzoo.training.compiling import compiled
+from flowzoo.training.compiling import compiled, repays
 from flowzoo.training.metrics import LogLikelihood
 from flowzoo.training.optimizers import has_bfloat16, make_optimizer, one_cycle
 from flowzoo.training.reverse import LogDensity, ReverseKL
@@ -78,8 +78,9 @@ class FlowModule(LightningModule):
                 part.low_precision = bfloat16 and self.flow.dtype == torch.float32
 
     def on_train_start(self) -> None:
-        if self.settings.compile:
-            self._score = compiled(self.flow.score, self.device)
+        auto = self.settings.compile == "auto"
+        if repays(self.trainer) if auto else self.settings.compile:
+            self._score = compiled(self.flow.score, self.device, quiet=auto)
         self.flow.initialized.fill_(True)  # fitting the scaling now would undo the training
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:

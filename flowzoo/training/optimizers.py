@@ -91,12 +91,14 @@ class Muon(Optimizer):
         alike = defaultdict(list)
         for weight in group["params"]:
             if weight.grad is not None:
-                alike[weight.shape].append(weight)
-        for shape, weights in alike.items():
+                # A very large matrix gains nothing from company, and stays alone.
+                alike[weight.shape, weight.numel() > 1 << 20 and id(weight)].append(weight)
+        for (shape, _), weights in alike.items():
             grads, momenta = [w.grad for w in weights], self._buffers(weights, "momentum")
             torch._foreach_lerp_(momenta, grads, 1 - MUON_MOMENTUM)
             ahead = torch.stack(torch._foreach_lerp(grads, momenta, MUON_MOMENTUM)).flatten(2)
-            tall = ahead.shape[1] / ahead.shape[2]
+            # Blocks of rows are wide, whatever the shape of the whole.
+            tall = ahead.shape[1] / ahead.shape[2] if ahead.shape[2] <= MOST_ROWS else 1
             update = orthogonalize(ahead.mT).mT if tall > 1 else orthogonalize(ahead)
             if group["weight_decay"]:
                 torch._foreach_mul_(weights, 1 - group["lr"] * group["weight_decay"])

@@ -136,3 +136,13 @@ def test_a_plain_loader_with_contexts():
     flow = flowzoo.build("unf", 1, context=1, width=8, depth=1)
     Trainer(max_epochs=15, barebones=True).fit(flowzoo.FlowModule(flow, lr=0.05), loader)
     assert flow.eval().sample(500, [1.0]).mean() == pytest.approx(2, abs=0.3)
+
+
+@pytest.mark.parametrize("shape", [(700, 400), (330, 900)])
+def test_muon_takes_a_large_matrix_in_orthogonal_blocks(shape):
+    weight = torch.nn.Parameter(torch.zeros(shape))
+    weight.grad = torch.randn(shape)
+    Muon([weight], [], OptimSettings(muon_lr=1.0)).step()
+    values = torch.linalg.svdvals(weight.detach()[:100])
+    assert 0.6 < values.min() < values.max() < 1.3
+    assert torch.cosine_similarity(weight.flatten(), -weight.grad.flatten(), 0) > 0.85

@@ -70,15 +70,16 @@ class ReluSum(Integrand):
         """In O(m + Q): each unit goes into the bin of the first node after its switch."""
         count = len(rule.nodes)
         u = self._switches().div_(self.length.detach()[..., None]).nan_to_num_(0, 2, -1)
-        # Rising units, active from their switch on, use the first count + 1 bins. Falling
-        # units, active up to it, use the rest.
-        bins = rule.locate(u).add_((self.w < 0) * (count + 1))
-        empty = self.c.new_zeros(*self.length.shape, 2 * (count + 1))
-        intercepts = empty.scatter_add(-1, bins, self.a * self.c)
-        slopes = empty.scatter_add(-1, bins, (self.a * self.w).expand_as(self.c))
-        rising, falling = torch.stack([intercepts, slopes]).chunk(2, -1)
-        intercept, slope = rising[..., :-1].cumsum(-1) + falling[..., 1:].flip(-1).cumsum(-1).flip(
-            -1
+        # At its switch a rising unit adds its line to N, and a falling one takes its line away.
+        bins, falling = rule.locate(u), self.a * (self.w < 0)
+        jump, empty = self.a - 2 * falling, self.c.new_zeros(*self.length.shape, count + 1)
+        lines = [
+            (jump * self.c, (falling * self.c).sum(-1)),
+            ((jump * self.w).expand_as(self.c), (falling * self.w).sum(-1)),
+        ]
+        intercept, slope = (
+            empty.scatter_add(-1, bins, jumps).cumsum(-1)[..., :-1] + first[..., None]
+            for jumps, first in lines
         )
         n = intercept + slope * (self.origin + self.length[..., None] * rule.nodes.to(slope.dtype))
         if rule.ends_at_one:

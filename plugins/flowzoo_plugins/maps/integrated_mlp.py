@@ -40,7 +40,7 @@ class IntegratedMLP(IntegratedKnots):
     def values(self, raw: Tensor, sign: Tensor) -> Tensor:
         t = torch.arange(self.pieces + 1, dtype=raw.dtype, device=raw.device) * self.step
         place = (t[:, None] * sign.flatten())[..., None]
-        h = self.embedded(raw.flatten(1).T).addcmul(place, self.inner).flatten(0, 1).relu_()
+        h = self.embedded(raw.flatten(1).T).addcmul(place, self.inner).relu_().flatten(0, 1)
         for layer in self.hidden:
             h = layer(h).relu_()
         return (h @ self.outer).view(-1, *sign.shape)
