@@ -129,6 +129,7 @@ def plot(found, path):
     axes.plot([r.goal for r in found], places, "|", color="#e2632b", ms=12, mew=2, label="goal")
     axes.set_yticks(places, [r.work.replace("`", "") for r in found], fontsize=8)
     axes.set(xscale="log", xlabel="Times as fast as the fastest peer", ylim=(-1, len(found)))
+    axes.set_xlim(left=0.5)
     axes.grid(axis="x", alpha=0.3)
     axes.legend(frameon=False)
     figure.savefig(path, dpi=100)

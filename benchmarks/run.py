@@ -1,4 +1,4 @@
-"""Run the benchmarks, and write their tables and plot into docs/performance.md."""
+"""Run the benchmarks, and write their tables and plot into the docs."""
 
 import argparse
 import re
@@ -58,6 +58,7 @@ if __name__ == "__main__":
         default=[],
         help="folders with train.csv, val.csv and test.csv, for the part tables",
     )
+    parser.add_argument("--peers", nargs="+", choices=tables.PEERS, default=[*tables.PEERS][:4])
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
@@ -68,4 +69,4 @@ if __name__ == "__main__":
         about = f"{machine(options.device)}; {time.strftime('%Y-%m-%d')}"
         text += f"\n\n*{about}{'; the quick form' * options.quick}.*"
         print(f"{part}\n{text}\n", flush=True)
-        write(options.out / "performance.md", part, text)
+        write(options.out / ("models.md" if part == "tables" else "performance.md"), part, text)

@@ -18,12 +18,12 @@ import flowzoo
 PEER_STEPS, PEER_EPOCHS, PEER_BATCH = 8000, 100, 256
 SIZES = {"transforms": 3, "hidden_features": [128, 128]}
 MODELS = ["unf", "cnf", "nice", "nsf", "maf", "realnvp", "bnaf", "umnn"]
-# Neither activation is the better on every table.
+# Neither activation is the better on every table. zuko's NICE has affine couplings.
 PEERS = {
     f"{name}-{activation}": partial(
         getattr(zuko.flows, name), activation=getattr(torch.nn, activation), **SIZES
     )
-    for name in ("NSF", "MAF")
+    for name in ("NSF", "MAF", "NAF", "NICE")
     for activation in ("ReLU", "ELU")
 }
 
@@ -80,7 +80,8 @@ def compare(options):
     cells = {}
     for folder in options.tables:
         found = {
-            name: peer(name, folder, PEER_STEPS // (10 if options.quick else 1)) for name in PEERS
+            name: peer(name, folder, PEER_STEPS // (10 if options.quick else 1))
+            for name in options.peers
         }
         for name, result in found.items():
             cells[f"zuko {name}", folder] = f"{result['test']:.2f} in {result['total']:.0f} s"
