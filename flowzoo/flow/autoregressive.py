@@ -54,16 +54,18 @@ class Autoregressive(Conditioned):
 
     def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         ordered = self._ordered(y)
-        # At a root finder's loop, the compiler forgets what a suspended generator's objects hold.
+        # The compiler mistraces generators, so it too gets a whole pass for each coordinate.
         plain = torch.is_grad_enabled() and not self.conditioner.differentiable_steps
-        if plain or torch.compiler.is_compiling():
-            steps = MaskedConditioner.steps(self.conditioner, ordered, context)
-        else:
-            steps = self.conditioner.steps(ordered, context)
+        plain = plain or torch.compiler.is_compiling()
+        steps = None if plain else self.conditioner.steps(ordered, context)
         columns: list[Tensor] = []
         log_slopes = []
         for i, column in enumerate(ordered.T.contiguous().unbind()):
-            params = steps.send(columns[-1]) if columns else next(steps)
+            if steps is None:
+                known = torch.cat([*columns, torch.zeros_like(ordered[:, i:])], 1)
+                params = self.conditioner(known, context)[:, i : i + 1]
+            else:
+                params = steps.send(columns[-1]) if columns else next(steps)
             value, log_slope = self.map.inverse(column[:, None], params, slice(i, i + 1))
             columns.append(value)
             log_slopes.append(log_slope.T)

@@ -38,9 +38,12 @@ class StudentT(Prior):
     def forward(self, context: Tensor | None = None) -> Distribution:
         zeros = self.zeros
         df = self.df * (zeros if self.log_factor is None else self.log_factor).exp()
-        # torch checks df whatever it is told, so a diverged run's NaN goes into the location.
-        usable = df.nan_to_num(1).clamp(min=1e-3)
-        return independent(distributions.StudentT(usable, 0 * df, zeros + 1, validate_args=False))
+        # torch's constructor checks df whatever it is told, which makes the host wait for a GPU.
+        each = distributions.StudentT.__new__(distributions.StudentT)
+        each.df, each.loc, each.scale = df.clamp(min=1e-3), zeros, zeros + 1
+        each._chi2 = distributions.Chi2(each.df, validate_args=False)
+        Distribution.__init__(each, zeros.shape, validate_args=False)
+        return independent(each)
 
 
 class Logistic(Prior):
