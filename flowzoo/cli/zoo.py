@@ -94,9 +94,8 @@ def verify(
     for item in listed:
         weights, good, verdict = item.weights, True, "hash ok"
         try:
-            damaged = item.installed and item.installed.exists()
             path = item.file()
-            if damaged and path != item.installed:
+            if item.installed and item.installed.exists() and path != item.installed:
                 raise FlowzooError(f"{item.installed} fails its checksum.")
             verdict += " in the cache" * (path != item.installed)
         except FlowzooError as error:

@@ -56,6 +56,11 @@ RUN_ONLY = {"effort", "average", "patience"}
 """What a run does with its `Trainer` and callbacks, and `FlowModule` has no part in."""
 
 
+def module_settings(optim: OptimSettings) -> dict[str, Any]:
+    """The keys that `FlowModule` takes."""
+    return {key: value for key, value in vars(optim).items() if key not in RUN_ONLY}
+
+
 @dataclass
 class WandbSettings:
     mode: Literal["offline", "online", "disabled"] | None = None

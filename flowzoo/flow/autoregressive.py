@@ -62,8 +62,7 @@ class Autoregressive(Conditioned):
         log_slopes = []
         for i, column in enumerate(ordered.T.contiguous().unbind()):
             if steps is None:
-                known = torch.cat([*columns, torch.zeros_like(ordered[:, i:])], 1)
-                params = self.conditioner(known, context)[:, i : i + 1]
+                params = self.conditioner.params_after(columns, ordered, context)
             else:
                 params = steps.send(columns[-1]) if columns else next(steps)
             value, log_slope = self.map.inverse(column[:, None], params, slice(i, i + 1))

@@ -142,10 +142,15 @@ class MaskedConditioner(Conditioner):
         This takes one pass for each coordinate. A subclass may do better. Unless it sets
         `differentiable_steps`, its version runs with gradients off, and may write into buffers.
         """
-        x = torch.zeros_like(like)
-        for i in range(like.shape[1]):
-            value = yield self(x, context)[:, i : i + 1]
-            x = x.slice_scatter(value, 1, i, i + 1)
+        columns: list[Tensor] = []
+        for _ in range(like.shape[1]):
+            columns.append((yield self.params_after(columns, like, context)))
+
+    def params_after(self, columns: list[Tensor], like: Tensor, context: Tensor | None) -> Tensor:
+        """The parameters of the coordinate that follows these columns, from a whole pass."""
+        i = len(columns)
+        known = torch.cat([*columns, torch.zeros_like(like[:, i:])], 1)
+        return self(known, context)[:, i : i + 1]
 
 
 class Prior(nn.Module):

@@ -42,8 +42,9 @@ class Flow(nn.Module):
         self.codec, self.prior, self.architecture = codec, prior, architecture
         self.features = math.prod(codec.shape)
         context = torch.zeros(1, codec.context_coder.size) if codec.context else None
-        self.support = elementwise(prior(context).support)
-        self.has_rsample = prior(context).has_rsample or not any(True for _ in prior.parameters())
+        latent = prior(context)
+        self.support = elementwise(latent.support)
+        self.has_rsample = latent.has_rsample or not list(prior.parameters())
         self.layers = Chain(codec.shape, layers, self.support)
         self.register_buffer("initialized", torch.tensor(False))
 

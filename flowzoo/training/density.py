@@ -1,12 +1,12 @@
 """A training run without data: the flow's own samples against a log-density."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from itertools import repeat
 
 import torch
 
-from flowzoo.config.settings import RUN_ONLY, RunConfig
+from flowzoo.config.settings import RunConfig, module_settings
 from flowzoo.flow.flow import Flow
 from flowzoo.training.batches import Batch
 from flowzoo.training.module import FlowModule
@@ -23,7 +23,7 @@ def train_on_density(
 ) -> DensityFit:
     start = covering_gaussian(log_density, flow.features, flow.dtype)
     flow.initialize(start.sample(torch.Size([4096 + 8 * flow.features])))
-    optim = {key: value for key, value in asdict(config.optim).items() if key not in RUN_ONLY}
+    optim = module_settings(config.optim)
     optim |= {"weight_decay": 0.0} if optim["weight_decay"] == "auto" else {}
     optim |= {key: optim[key] * RATE for key in ("lr", "muon_lr")}
     module = FlowModule(flow, ReverseKL(log_density, start, int(ANNEALED_SHARE * steps)), **optim)

@@ -5,7 +5,7 @@ import sys
 import time
 import warnings
 from contextlib import ExitStack
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +14,7 @@ from lightning.pytorch import Callback
 
 from flowzoo.analysis.diagnostics import Diagnostics
 from flowzoo.analysis.evaluation import evaluate, gain, score_floor
-from flowzoo.config.settings import RUN_ONLY, Facts, RunConfig
+from flowzoo.config.settings import Facts, RunConfig, module_settings
 from flowzoo.data import runfolder
 from flowzoo.data.dataset import RunData
 from flowzoo.data.loading import check_trainable, fingerprint, load_data
@@ -125,9 +125,7 @@ class Run:
             step = AtomicCheckpointIO().load_checkpoint(last)["global_step"] if last else 0
             self._say(f"Resuming from step {step}.")
         trainer = make_trainer(config.trainer, [*callbacks, checkpoints])
-        module = FlowModule(
-            flow, **{k: v for k, v in asdict(config.optim).items() if k not in RUN_ONLY}
-        )
+        module = FlowModule(flow, **module_settings(config.optim))
         module.floor = score_floor(flow, data.val)
         if trainer.world_size > 1:
             self._exit.enter_context(exiting_on_signals(unless=lambda: checkpoints.training))

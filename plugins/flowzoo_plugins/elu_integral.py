@@ -95,7 +95,7 @@ def solve(pieces: Pieces, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     n0, rest = n0.lerp(n1, beyond), rest - left_over
     # φ has the antiderivative eⁿ below zero and 1 + n + n² / 2 above. It gains slope · rest.
     above = n0.relu()
-    gained = (n0 - above).exp_().add_(above).addcmul_(above, above, value=0.5)
+    gained = phi(n0).addcmul_(above, above, value=0.5)
     gained.addcmul_((n1 - n0).div_(size.clamp_(min=tiny)), rest)
     one = gained.new_ones(())
     root = gained.clamp(min=1).mul_(2).sub_(one).sqrt_().sub_(one)

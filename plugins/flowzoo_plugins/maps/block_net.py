@@ -26,14 +26,12 @@ class BlockNet(Map):
         self.units = k = max(math.ceil(width / features), FEWEST_UNITS)
         self.params = hidden_layers * k + 1
 
-        def logs(outputs: int, inputs: int, total: float) -> nn.Parameter:
-            return nn.Parameter(
-                torch.randn(features, outputs, inputs) / 2 + math.log(total / inputs)
-            )
+        def logs(outputs: int, inputs: int) -> nn.Parameter:
+            return nn.Parameter(torch.randn(features, outputs, inputs) / 2 + math.log(1 / inputs))
 
-        self.logs = nn.ParameterList(logs(k, k if i else 1, 1) for i in range(hidden_layers))
+        self.logs = nn.ParameterList(logs(k, k if i else 1) for i in range(hidden_layers))
         self.offsets = nn.Parameter(torch.randn(hidden_layers, features, k, 1))
-        self.log_outer = logs(1, k, 1)
+        self.log_outer = logs(1, k)
         self.log_linear = nn.Parameter(torch.full((features, 1), -0.5))
 
     def activate(self, layer: int, below: Tensor, c: Tensor, at: slice = ALL) -> Tensor:
