@@ -95,6 +95,7 @@ RECORDED = json.loads((FORMAT_1 / "scores.json").read_text())
 def test_files_of_format_1_keep_their_scores(name):
     """These files were written once, and every later version must read them. Never remake them."""
     flow, recorded = flowzoo.load(FORMAT_1 / f"{name}.safetensors").double(), RECORDED[name]
-    rows = torch.tensor(recorded["rows"], dtype=torch.uint8 if name == "images" else torch.float64)
+    rows = torch.tensor(recorded["rows"], dtype=torch.float64)
+    rows = rows.byte() if rows.ndim == 4 else rows
     scores = flow.log_prob(rows, recorded["context"])
     assert scores.tolist() == pytest.approx(recorded["log_prob"], abs=1e-5)

@@ -1,3 +1,8 @@
+"""Run folders that a release stopped midway, and that every later version must finish.
+
+Never remake them. Each figure is that of the same run, unbroken.
+"""
+
 import json
 import shutil
 from pathlib import Path
@@ -5,11 +10,17 @@ from pathlib import Path
 import pytest
 
 
-def test_a_run_folder_of_format_1_resumes(cli):
-    """It was stopped at step 24 of 32, and every later version must finish it. Never remake it."""
-    shutil.copytree(Path(__file__).with_name("format1"), "run")
-    status, _, err = cli("fit", "--resume", "--out", "run")
-    assert (status, "Resuming from step 24" in err) == (0, True)
+@pytest.mark.parametrize(
+    ("name", "words", "stopped", "steps", "log_prob"),
+    [
+        ("format1", [], 24, 32, -1.7617),
+        ("format1-table", ["data.path=run/rows.csv"], 12, 20, -13.9231),
+    ],
+)
+def test_a_released_run_folder_resumes(cli, name, words, stopped, steps, log_prob):
+    shutil.copytree(Path(__file__).with_name(name), "run")
+    status, _, err = cli("fit", "--resume", "--out", "run", *words)
+    assert (status, f"Resuming from step {stopped}" in err) == (0, True), err
     metrics = json.loads(Path("run/metrics.json").read_text())
-    assert metrics["steps"] == 32
-    assert metrics["val"]["log_prob"] == pytest.approx(-1.7617, abs=2e-3)  # of the unbroken run
+    assert metrics["steps"] == steps
+    assert metrics["val"]["log_prob"] == pytest.approx(log_prob, abs=2e-3)
