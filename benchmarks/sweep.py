@@ -50,7 +50,7 @@ def _floor(flow, x, rate):
 
 
 def python(options):
-    from flowzoo_plugins.products import product
+    from flowzoo_plugins.numerics.products import product
 
     square, rows = torch.randn(1024, 1024, device=options.device), []
     rate = 2 * 1024**3 / medians({0: lambda: product(square, square)})[0]

@@ -10,7 +10,7 @@ import flowzoo
 from flowzoo.analysis.diagnostics import Diagnostics
 from flowzoo.analysis.pseudo import PseudoNetwork
 from flowzoo.data.dataset import Rows
-from flowzoo_plugins.elu_integral import log_phi, phi
+from flowzoo_plugins.numerics.elu_integral import log_phi, phi
 
 
 def pseudo_of(model, **knobs):

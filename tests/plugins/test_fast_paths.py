@@ -8,9 +8,9 @@ from torch.utils.flop_counter import FlopCounterMode
 
 import flowzoo
 from flowzoo import testing
-from flowzoo_plugins import elementary, elu_integral, products
-from flowzoo_plugins.maps.affine import bounded
 from flowzoo_plugins.maps.spline import Spline
+from flowzoo_plugins.numerics import elementary, elu_integral, products
+from flowzoo_plugins.numerics.bounds import bounded
 
 AUTOREGRESSIVE = ["maf", "nsf", "unf", "cnf", "bnaf", "umnn", "unf-paper", "cnf-paper"]
 

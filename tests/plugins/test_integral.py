@@ -11,8 +11,8 @@ from torch.nn.functional import elu
 
 import flowzoo
 from flowzoo.registry import find
-from flowzoo_plugins import elu_integral
 from flowzoo_plugins.maps import integrands
+from flowzoo_plugins.numerics import elu_integral
 
 
 class Midpoint(flowzoo.Quadrature):

@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from flowzoo_plugins.products import product
+from flowzoo_plugins.numerics.products import product
 
 INPUT_LIMIT = 8.0
 BLOCK_COORDINATES = 12

@@ -7,8 +7,8 @@ import torch
 from torch import Tensor, nn
 
 from flowzoo import MaskedConditioner, Positive, Shape
-from flowzoo_plugins.box import Box
-from flowzoo_plugins.products import product
+from flowzoo_plugins.numerics.box import Box
+from flowzoo_plugins.numerics.products import product
 
 
 class MaskedLinear(MaskedConditioner):

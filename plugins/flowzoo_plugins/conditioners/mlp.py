@@ -10,8 +10,8 @@ from torch import Tensor, nn
 from torch.nn.functional import silu
 
 from flowzoo import Conditioner, Count, Range, Shape
-from flowzoo_plugins.elementary import elu
-from flowzoo_plugins.products import Linear
+from flowzoo_plugins.numerics.elementary import elu
+from flowzoo_plugins.numerics.products import Linear
 
 Activation = Literal["relu", "elu", "silu"]
 ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": torch.relu, "elu": elu, "silu": silu}

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from flowzoo import Layer, Shape
-from flowzoo_plugins.elementary import asinh, sinh
+from flowzoo_plugins.numerics.elementary import asinh, sinh
 
 QUANTILES = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999)
 STRAIGHT = 256.0

@@ -3,7 +3,7 @@
 from torch import Tensor
 
 from flowzoo import Layer, Positive, Shape
-from flowzoo_plugins.elementary import asinh, sinh
+from flowzoo_plugins.numerics.elementary import asinh, sinh
 
 
 class SoftTails(Layer):

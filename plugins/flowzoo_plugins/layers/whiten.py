@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from flowzoo import Layer, Shape
-from flowzoo_plugins.products import product
+from flowzoo_plugins.numerics.products import product
 
 RIDGES = tuple(10.0**power for power in range(-8, 1))
 

@@ -1,15 +1,10 @@
-"""The shift and the affine map, and what the other maps share with them."""
-
-import math
-from typing import Any
+"""The shift and the affine map."""
 
 import torch
 from torch import Tensor
 
 from flowzoo import ALL, Map, Positive
-from flowzoo_plugins.elementary import by_hand
-
-THOUSANDFOLD = math.log(1000)
+from flowzoo_plugins.numerics.bounds import THOUSANDFOLD, bounded
 
 
 class Shift(Map):
@@ -42,31 +37,3 @@ class Affine(Map):
         shift, raw = params.unbind(-1)
         s = -bounded(raw, self.limit)
         return (y - shift) * s.exp(), s
-
-
-def bounded(raw: Tensor, limit: float) -> Tensor:
-    """The identity near zero, and always inside ±limit. Keeps a log-slope from running away."""
-    if raw.requires_grad and by_hand() and raw.numel() >= 1 << 12:
-        return _Bounded.apply(raw, limit)
-    return raw / raw.new_ones(()).add(raw.abs(), alpha=1 / limit)
-
-
-class _Bounded(torch.autograd.Function):
-    """The slope is (1 − |y| / limit)², in half of autograd's passes."""
-
-    @staticmethod
-    def forward(ctx: Any, raw: Tensor, limit: float) -> Tensor:
-        ctx.limit = limit
-        ctx.save_for_backward(y := bounded(raw.detach(), limit))
-        return y
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor, None]:
-        (y,) = ctx.saved_tensors
-        root = y.new_ones(()).sub(y.abs(), alpha=1 / ctx.limit)
-        return grads[0] * root * root, None
-
-
-def rows_last(x: Tensor, params: Tensor) -> tuple[Tensor, Tensor]:
-    """x as (n, rows) and params as (params, n, rows): a CPU vectorizes only the last axis."""
-    return x.T.contiguous(), params.permute(2, 1, 0).contiguous()

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from flowzoo import ALL, Count, Map, Positive, Range
-from flowzoo_plugins.box import Box, continued
+from flowzoo_plugins.numerics.box import Box, continued
 
 SATURATED = 16.0
 

@@ -7,7 +7,8 @@ import torch
 from torch import Tensor
 
 from flowzoo import ALL, Map, Range, find_root
-from flowzoo_plugins.maps.affine import bounded, rows_last
+from flowzoo_plugins.numerics.bounds import bounded
+from flowzoo_plugins.numerics.layout import rows_last
 
 LOG_LIMIT = 6.0
 

@@ -9,7 +9,7 @@ from torch import Tensor
 from torch.utils.checkpoint import checkpoint
 
 from flowzoo import Integrand, Pieces, Quadrature
-from flowzoo_plugins.elu_integral import phi
+from flowzoo_plugins.numerics.elu_integral import phi
 
 NODE_CHUNK_VALUES = 1 << 21
 

@@ -6,11 +6,12 @@ import torch
 from torch import Tensor
 
 from flowzoo import ALL, Map, Pieces, Positive, Range
-from flowzoo_plugins.elementary import sign_of
-from flowzoo_plugins.elu_integral import integrate, log_phi, solve
-from flowzoo_plugins.maps.affine import bounded, rows_last
 from flowzoo_plugins.maps.integrands import Knots
 from flowzoo_plugins.maps.integrated_net import MakeQuadrature, Nodes
+from flowzoo_plugins.numerics.bounds import bounded
+from flowzoo_plugins.numerics.elementary import sign_of
+from flowzoo_plugins.numerics.elu_integral import integrate, log_phi, solve
+from flowzoo_plugins.numerics.layout import rows_last
 
 LOG_LIMIT = 6.0
 

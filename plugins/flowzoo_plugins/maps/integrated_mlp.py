@@ -8,7 +8,7 @@ from torch import Tensor, nn
 from flowzoo import Count, Positive, Range
 from flowzoo_plugins.maps.integrated_knots import IntegratedKnots
 from flowzoo_plugins.maps.integrated_net import MakeQuadrature, Nodes
-from flowzoo_plugins.products import Linear
+from flowzoo_plugins.numerics.products import Linear
 
 
 class IntegratedMLP(IntegratedKnots):

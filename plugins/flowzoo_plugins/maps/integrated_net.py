@@ -10,9 +10,9 @@ from torch import Tensor, nn
 from torch.distributions import constraints
 
 from flowzoo import ALL, Component, Count, FlowzooError, Map, Positive, Quadrature, Range
-from flowzoo_plugins.box import continued
-from flowzoo_plugins.elu_integral import integrate, log_phi, solve
 from flowzoo_plugins.maps.integrands import Knots, NodeByNode, ReluSum
+from flowzoo_plugins.numerics.box import continued
+from flowzoo_plugins.numerics.elu_integral import integrate, log_phi, solve
 
 MakeQuadrature = Annotated[Callable[..., Quadrature], Component("quadrature")]
 Nodes = Annotated[int, Range(2, 4096)]

@@ -6,8 +6,9 @@ import torch
 from torch import Tensor
 
 from flowzoo import ALL, Map, Positive, Range
-from flowzoo_plugins.elementary import by_hand, sign_of
-from flowzoo_plugins.maps.affine import THOUSANDFOLD, bounded, rows_last
+from flowzoo_plugins.numerics.bounds import THOUSANDFOLD, bounded
+from flowzoo_plugins.numerics.elementary import by_hand, sign_of
+from flowzoo_plugins.numerics.layout import rows_last
 
 LOG_LIMIT = THOUSANDFOLD / 2
 Pair = tuple[Tensor, Tensor]

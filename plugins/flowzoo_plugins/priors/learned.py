@@ -7,7 +7,7 @@ from torch import Tensor, distributions, nn
 from torch.distributions import Distribution
 
 from flowzoo import Prior, Range
-from flowzoo_plugins.maps.affine import THOUSANDFOLD, bounded
+from flowzoo_plugins.numerics.bounds import THOUSANDFOLD, bounded
 from flowzoo_plugins.priors.factorial import independent
 
 

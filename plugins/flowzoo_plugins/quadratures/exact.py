@@ -4,7 +4,7 @@ import torch
 from torch import Tensor
 
 from flowzoo import Integrand, Quadrature
-from flowzoo_plugins.elu_integral import integrate
+from flowzoo_plugins.numerics.elu_integral import integrate
 
 
 class Exact(Quadrature):

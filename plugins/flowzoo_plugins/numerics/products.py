@@ -9,7 +9,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from flowzoo_plugins.elementary import by_hand
+from flowzoo_plugins.numerics.elementary import by_hand
 
 FEWEST_MULTIPLICATIONS = 1 << 21  # a smaller product does not repay oneDNN's start
 _SUITS = (

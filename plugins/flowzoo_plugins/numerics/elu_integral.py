@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 
 from flowzoo import Pieces
-from flowzoo_plugins.elementary import by_hand
+from flowzoo_plugins.numerics.elementary import by_hand
 
 
 def phi(n: Tensor) -> Tensor:

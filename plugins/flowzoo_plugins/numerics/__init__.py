@@ -1,0 +1,1 @@
+"""The arithmetic that the bundled components share. Nothing here is registered."""
