@@ -7,11 +7,17 @@ import torch
 from torch import Tensor
 
 REACH = 1e4
+_in_torch_func = getattr(torch._C, "_are_functorch_transforms_active", None)
 
 
 def by_hand() -> bool:
-    """Whether a hand-written backward pass may run. The compiler and `torch.func` derive theirs."""
-    return not (torch.compiler.is_compiling() or torch._C._are_functorch_transforms_active())
+    """Whether a hand-written backward pass may run. The compiler and `torch.func` derive theirs.
+
+    Only a private function tells whether `torch.func` is at work. Without it, autograd does all.
+    """
+    if torch.compiler.is_compiling() or _in_torch_func is None:
+        return False
+    return not _in_torch_func()
 
 
 def log1p(x: Tensor) -> Tensor:

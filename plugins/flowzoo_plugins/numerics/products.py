@@ -15,11 +15,14 @@ FEWEST_MULTIPLICATIONS = 1 << 21  # a smaller product does not repay oneDNN's st
 _SUITS = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
+# The operator is private, so a release of torch may lack it.
+_onednn_linear: Any = getattr(torch.ops.mkldnn, "_linear_pointwise", None)
 
 
 def _pays(a: Tensor, b: Tensor) -> bool:
     return (
         _SUITS
+        and _onednn_linear is not None
         and by_hand()
         and a.numel() * b.shape[1] >= FEWEST_MULTIPLICATIONS
         and min(a.shape) > 4
@@ -48,7 +51,7 @@ class _Product(torch.autograd.Function):
         ctx.save_for_backward(a, b, bias)
         # oneDNN has a fast kernel for a dense b or a dense transpose, but not for a slice of one.
         weight = b.T if b.is_contiguous() else b.T.contiguous()
-        result = torch.ops.mkldnn._linear_pointwise(a, weight, None, "none", [], "")
+        result = _onednn_linear(a, weight, None, "none", [], "")
         return result if bias is None else result.add_(bias)
 
     @staticmethod

@@ -6,6 +6,8 @@ from torch.distributions import Distribution, constraints
 
 from flowzoo import Positive, Prior
 
+LEAST_DF = 1e-3
+
 
 def independent(each: Distribution) -> Distribution:
     return distributions.Independent(each, 1, validate_args=False)
@@ -38,12 +40,29 @@ class StudentT(Prior):
     def forward(self, context: Tensor | None = None) -> Distribution:
         zeros = self.zeros
         df = self.df * (zeros if self.log_factor is None else self.log_factor).exp()
-        # torch's constructor checks df whatever it is told, which makes the host wait for a GPU.
-        each = distributions.StudentT.__new__(distributions.StudentT)
-        each.df, each.loc, each.scale = df.clamp(min=1e-3), zeros, zeros + 1
-        each._chi2 = distributions.Chi2(each.df, validate_args=False)
-        Distribution.__init__(each, zeros.shape, validate_args=False)
-        return independent(each)
+        df = df.clamp(min=LEAST_DF)
+        if _CAN_ASSEMBLE:
+            return independent(_assembled_t(df))
+        return independent(distributions.StudentT(df, zeros, zeros + 1, validate_args=False))
+
+
+def _assembled_t(df: Tensor) -> Distribution:
+    """torch's StudentT without its constructor, whose check of df makes the host wait for a GPU."""
+    each = distributions.StudentT.__new__(distributions.StudentT)
+    each.df, each.loc, each.scale = df, torch.zeros_like(df), torch.ones_like(df)
+    each._chi2 = distributions.Chi2(df, validate_args=False)
+    Distribution.__init__(each, df.shape, validate_args=False)
+    return each
+
+
+def _can_assemble() -> bool:
+    """Whether torch's constructor sets just the attributes that `_assembled_t` does."""
+    df = torch.ones(1, device="cpu")
+    constructed = distributions.StudentT(df, validate_args=False)
+    return vars(constructed).keys() == vars(_assembled_t(df)).keys()
+
+
+_CAN_ASSEMBLE = _can_assemble()
 
 
 class Logistic(Prior):
