@@ -1,9 +1,13 @@
 """Every model in float32 on `--device`, with its fast paths, against plain float64 on the CPU."""
 
 import copy
+import os
+import shutil
+from unittest.mock import patch
 
 import pytest
 import torch
+from torch._inductor import compile_fx
 
 import flowzoo
 from flowzoo import testing
@@ -89,6 +93,31 @@ def test_fit(model, device):
         )
         scores.append(flow.log_prob(data).mean())
     assert scores[1] > scores[0] + 0.1
+
+
+@pytest.mark.skipif(not shutil.which(os.getenv("CXX", "g++")), reason="there is no C++ compiler")
+@pytest.mark.filterwarnings("error:Compiling failed")
+def test_training_through_inductor_matches_eager_training(device):
+    def scores(steps, compile):
+        changes = {
+            "model.depth": 1,
+            "model.width": 8,
+            "data.batch_size": 64,
+            "optim.patience": None,
+            "optim.compile": compile,
+            "trainer.max_steps": steps,
+            "trainer.accelerator": device,
+        }
+        return flowzoo.fit(x, "unf", overrides=changes, progress=False).log_prob(x)
+
+    x = torch.randn(500, 3).cumsum(1).square()
+    torch.compiler.reset()
+    with patch.object(compile_fx, "compile_fx", wraps=compile_fx.compile_fx) as inductor:
+        compiled = scores(5, compile=True)
+    assert inductor.called
+    eager, barely_trained = scores(5, compile=False), scores(1, compile=False)
+    assert close(compiled, eager.cpu(), 1e-4)
+    assert not close(barely_trained, eager.cpu(), 1e-2)
 
 
 def test_compiling_without_a_compiler_is_no_failure(monkeypatch):

@@ -23,6 +23,11 @@ def with_derivatives(function, *inputs):
     return value, first, torch.autograd.grad(sum(part.square().sum() for part in first), inputs)
 
 
+def flat(derivatives):
+    value, first, second = derivatives
+    return value, *first, *second
+
+
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="torch has no oneDNN here")
 @pytest.mark.parametrize("bias", [(130, 1), (150,)])
 @pytest.mark.parametrize(
@@ -33,8 +38,9 @@ def test_product(bias, layout, monkeypatch):
     inputs = torch.randn(130, 140) / 12, torch.randn(140, 150), torch.randn(bias)
     found = with_derivatives(lambda a, b, c: products.product(layout(a), layout(b), c), *inputs)
     assert "Product" in found[0].grad_fn.name()
-    wanted = with_derivatives(lambda a, b, c: a @ b + c, *inputs)
-    torch.testing.assert_close(found, wanted, rtol=1e-3, atol=0.05)
+    wanted = with_derivatives(lambda a, b, c: a @ b + c, *(x.double() for x in inputs))
+    for ours, exact in zip(flat(found), flat(wanted), strict=True):
+        assert (ours - exact).abs().max() <= 32 * torch.finfo(ours.dtype).eps * exact.abs().max()
 
 
 def test_bounded():
