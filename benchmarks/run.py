@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import against_peers
+import fast_paths
 import on_its_own
 import sweep
 import tables
@@ -29,6 +30,7 @@ PARTS = {
     "growth": on_its_own.growth,
     "nodes": on_its_own.nodes,
     "compiling": on_its_own.compiling,
+    "fast-paths": fast_paths.fast_paths,
     "python": sweep.python,
     "commands": sweep.commands,
     "tables": tables.compare,
