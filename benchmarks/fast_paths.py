@@ -13,8 +13,8 @@ import torch
 from contenders import our_step
 from timing import shown, table
 
-from flowzoo_plugins.maps import integrands, spline
-from flowzoo_plugins.numerics import bounds, elementary, elu_integral, products
+from flowzoo_plugins.maps import integrands
+from flowzoo_plugins.numerics import elu_integral, products
 
 SECONDS_PER_ROUND = 0.3
 FEWEST_TURNS = 9
@@ -26,15 +26,10 @@ class FastPath(NamedTuple):
     on: AbstractContextManager = nullcontext()
 
 
-def _autograd_in(module):
-    return patch.object(module, "by_hand", lambda: False)
-
-
 PATHS = {
-    "asinh's gradient": FastPath(elementary._Asinh, _autograd_in(elementary)),
-    "The soft bound's gradient": FastPath(bounds._Bounded, _autograd_in(bounds)),
-    "The integral's gradient": FastPath(elu_integral._MeanPhi, _autograd_in(elu_integral)),
-    "The spline's gradient": FastPath(spline._Box, _autograd_in(spline)),
+    "The integral's gradient": FastPath(
+        elu_integral._MeanPhi, patch.object(elu_integral, "by_hand", lambda: False)
+    ),
     "NumPy's sort": FastPath(
         integrands._NumpySort,
         patch.object(integrands, "_finite_first", lambda keys: keys.argsort(-1)),

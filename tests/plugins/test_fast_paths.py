@@ -10,7 +10,6 @@ import flowzoo
 from flowzoo import testing
 from flowzoo_plugins.maps.spline import Spline
 from flowzoo_plugins.numerics import elementary, elu_integral, products
-from flowzoo_plugins.numerics.bounds import bounded
 
 AUTOREGRESSIVE = ["maf", "nsf", "unf", "cnf", "bnaf", "umnn", "unf-paper", "cnf-paper"]
 
@@ -41,13 +40,6 @@ def test_product(bias, layout, monkeypatch):
     wanted = with_derivatives(lambda a, b, c: a @ b + c, *(x.double() for x in inputs))
     for ours, exact in zip(flat(found), flat(wanted), strict=True):
         assert (ours - exact).abs().max() <= 32 * torch.finfo(ours.dtype).eps * exact.abs().max()
-
-
-def test_bounded():
-    raw = 5 * torch.randn(5000, dtype=torch.float64)
-    found = with_derivatives(lambda x: bounded(x, 3), raw)
-    assert "Bounded" in found[0].grad_fn.name()
-    torch.testing.assert_close(found, with_derivatives(lambda x: x / (1 + x.abs() / 3), raw))
 
 
 @given(st.floats(-40, 6), st.floats(-9, 1.5), st.sampled_from([torch.float32, torch.float64]))

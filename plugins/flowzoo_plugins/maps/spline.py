@@ -1,13 +1,13 @@
 """The rational-quadratic spline of Durkan et al. (2019), arXiv 1906.04032."""
 
-from typing import Annotated, Any, NamedTuple
+from typing import Annotated, NamedTuple
 
 import torch
 from torch import Tensor
 
 from flowzoo import ALL, Map, Positive, Range
 from flowzoo_plugins.numerics.bounds import THOUSANDFOLD, bounded
-from flowzoo_plugins.numerics.elementary import by_hand, sign_of
+from flowzoo_plugins.numerics.elementary import sign_of
 from flowzoo_plugins.numerics.layout import rows_last
 
 LOG_LIMIT = THOUSANDFOLD / 2
@@ -32,44 +32,6 @@ class _Bin(NamedTuple):
         share = (s * square).addcmul(self.first, mixed) / divisor
         slope = (self.last * square).addcmul(s, mixed, value=2).addcmul(self.first, rest * rest)
         return share, (slope * (s / divisor).square()).log()
-
-
-def _box(raw: Tensor, place: Tensor, sums: Tensor, axis: int) -> tuple[Tensor, ...]:
-    """The corner and sides, (4, n), of the bin that holds each place, and its number, (1, n).
-
-    Then come the terms that the backward pass needs.
-    """
-    logs = bounded(raw, LOG_LIMIT).unflatten(0, (2, -1))
-    sides = logs.softmax(1)
-    passed = (place - sums @ sides[axis].detach()).sign_().relu_()
-    k = passed.sum(0, keepdim=True).long().clamp_(0, len(sums))
-    corner, size = (sides[:, :-1] * passed).sum(1), sides.gather(1, k.expand(2, 1, -1))
-    return torch.cat([corner, size.squeeze(1)]), k, logs, sides, passed
-
-
-class _Box(torch.autograd.Function):
-    """`_box`, with the softmax and the bound differentiated in a third of autograd's passes."""
-
-    @staticmethod
-    def forward(ctx: Any, raw: Tensor, place: Tensor, sums: Tensor, axis: int) -> Pair:
-        box, k, logs, sides, passed = _box(raw.detach(), place, sums, axis)
-        ctx.save_for_backward(raw, place, sums, box, k, logs, sides, passed)
-        ctx.axis = axis
-        return box, k
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> tuple[Tensor | None, ...]:
-        raw, place, sums, box, k, logs, sides, passed = ctx.saved_tensors
-        if torch.is_grad_enabled():  # a second derivative is wanted, which only autograd gives
-            again = _box(raw, place, sums, ctx.axis)[0]
-            return *torch.autograd.grad(again, raw, grads[0], create_graph=True), None, None, None
-        of_corner, of_size = grads[0][:, None].chunk(2)
-        mean = (grads[0] * box).view(2, 2, 1, -1).sum(0)
-        of_sides = mean.neg_().expand_as(sides).clone()
-        of_sides[:, :-1].addcmul_(passed, of_corner)
-        of_sides.scatter_add_(1, k.expand(2, 1, -1), of_size)
-        root = logs.abs().sub_(LOG_LIMIT).div_(LOG_LIMIT)
-        return of_sides.mul_(sides).mul_(root).mul_(root).flatten(0, 1), None, None, None
 
 
 class Spline(Map):
@@ -100,14 +62,17 @@ class Spline(Map):
         """
         raw, slopes = params.flatten(1).split([2 * self.bins, self.bins - 1])
         place = value.flatten() / (2 * self.reach) + 0.5
-        tracked = raw.requires_grad and torch.is_grad_enabled() and by_hand()
-        find = _Box.apply if tracked else _box
-        box, k = find(raw, place.detach(), self.sums, axis)[:2]
+        sides = bounded(raw, LOG_LIMIT).unflatten(0, (2, -1)).softmax(1)  # (2, bins, values)
+        # 1 for each inner knot below the value, and 0 for the others. Their sum is the bin.
+        passed = (place.detach() - self.sums @ sides[axis].detach()).sign_().relu_()
+        k = passed.sum(0, keepdim=True).long().clamp_(0, self.bins - 1)
+        corner = (sides[:, :-1] * passed).sum(1).unbind()
+        size = sides.gather(1, k.expand(2, 1, -1)).squeeze(1).unbind()
+        # The slope at the two outer knots is one.
         knots = torch.cat([k - 1, k])
         inner = knots.clamp(0, self.bins - 2)
         ends = (bounded(slopes.gather(0, inner), THOUSANDFOLD) * (inner == knots)).exp().unbind()
-        parts = box.unbind()
-        return _Bin(*parts, *ends), (place - parts[axis]) / parts[2 + axis]
+        return _Bin(*corner, *size, *ends), (place - corner[axis]) / size[axis]
 
     def _whole(self, x: Tensor, inside: Tensor, place: Tensor, log_slope: Tensor) -> Pair:
         beyond = x - inside

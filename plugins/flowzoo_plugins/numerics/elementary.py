@@ -1,7 +1,6 @@
 """Functions written through exp and log, since torch's own take ten times as long on a CPU."""
 
 import math
-from typing import Any
 
 import torch
 from torch import Tensor
@@ -33,31 +32,12 @@ def elu(x: Tensor) -> Tensor:
 
 def asinh(u: Tensor) -> tuple[Tensor, Tensor]:
     """The value and the log-slope. Beyond ±`REACH` it goes on in a line."""
-    if u.requires_grad and torch.is_grad_enabled() and by_hand():
-        return _Asinh.apply(u)
     inside = u.clamp(-REACH, REACH)
     sign = sign_of(u)
     square = inside * inside
     root = (1 + square).sqrt()
     y = sign * log1p((square / (1 + root)).addcmul(inside, sign))
     return y.addcdiv(u - inside, root), -root.log()
-
-
-class _Asinh(torch.autograd.Function):
-    """The backward pass in eight operations, where autograd takes forty."""
-
-    @staticmethod
-    def forward(ctx: Any, u: Tensor) -> tuple[Tensor, Tensor]:
-        ctx.save_for_backward(u)
-        return asinh(u)
-
-    @staticmethod
-    def backward(ctx: Any, *grads: Tensor) -> Tensor:
-        (u,), (of_value, of_log_slope) = ctx.saved_tensors, grads
-        inside = u.clamp(-REACH, REACH)
-        slope = (1 + inside * inside).rsqrt()
-        bend = inside * slope * (u == inside)
-        return of_value.addcmul(of_log_slope, bend, value=-1) * slope
 
 
 def sinh(y: Tensor) -> tuple[Tensor, Tensor]:
