@@ -1,4 +1,4 @@
-"""The blocks below the diagonal of a block neural autoregressive flow, arXiv 1904.04676."""
+"""The blocks below the diagonal of a block neural autoregressive flow."""
 
 from collections.abc import Generator
 from typing import Any
@@ -15,6 +15,10 @@ class BlockLinear(MaskedConditioner):
     """For each layer of a `block-net` map: a linear function of the earlier coordinates' units.
 
     Together the two are one network whose weights are block lower triangular.
+    De Cao, Aziz and Titov (2019), arXiv 1904.04676.
+
+    Args:
+        inputs, outputs, params, context: the sizes of its input and output, as in `Conditioner`.
     """
 
     differentiable_steps = True
@@ -50,7 +54,8 @@ class BlockLinear(MaskedConditioner):
         streams[0].add(clipped(like[:, :0], context))
         for i in range(self.features):
             c = [stream.take(size) for stream, size in zip(streams, sizes, strict=True)]
-            h = clipped((yield torch.cat(c).T[:, None]))
+            value = yield torch.cat(c).T[:, None]
+            h = clipped(value)
             streams[0].add(h)
             for k, stream in enumerate(streams[1:]):
                 h = self.maps[0].activate(k, h[None], c[k][None], slice(i, i + 1))[0]

@@ -11,6 +11,11 @@ from flowzoo_plugins.conditioners.mlp import ACTIVATIONS, Activation
 
 
 def check_images(inputs: Shape, outputs: Shape) -> None:
+    """Raise unless a convolution can serve these shapes: images of one height and width.
+
+    Args:
+        inputs, outputs: the shapes of what the conditioner sees, and of what it transforms.
+    """
     if len(inputs) != 3 or not inputs[0] or inputs[1:] != outputs[1:]:
         raise FlowzooError(
             "A convolutional conditioner needs images, and the mask 'checkerboard' or, with "
@@ -22,6 +27,12 @@ class Conv(Conditioner):
     """3 × 3 convolutions: `hidden_layers` of `width` channels, and an output from zero.
 
     The context adds a bias to each channel of the first.
+
+    Args:
+        inputs, outputs, params, context: the sizes of its input and output, as in `Conditioner`.
+        width: channels in each hidden layer.
+        hidden_layers: how many there are.
+        activation: "relu", "elu" or "silu".
     """
 
     def __init__(

@@ -13,12 +13,21 @@ def clipped(x: Tensor, context: Tensor | None = None) -> Tensor:
     """The context and x as (inputs, rows), within ±8.
 
     So an outlier does not carry the parameters far from those that training saw.
+
+    Args:
+        x: (rows, features).
+        context: (rows, values), if there is one.
     """
     x = x.T if context is None else torch.cat([context.T, x.T])
     return x.clamp(-INPUT_LIMIT, INPUT_LIMIT)
 
 
 def input_ranks(features: int, context: int) -> Tensor:
+    """The rank of each input that `clipped` gives: 0 for the context, then 1, 2, … for x.
+
+    Args:
+        features, context: how many values each has.
+    """
     return torch.cat([torch.zeros(context), torch.arange(1, features + 1)])
 
 
@@ -26,6 +35,10 @@ class Masked(nn.Linear):
     """A linear layer on (inputs, rows). An output sees the inputs whose rank is at most its own.
 
     A value's rank is how many coordinates it depends on.
+
+    Args:
+        input_ranks, output_ranks: the rank of each input, and of each output.
+        zero: start the weights and the bias at zero.
     """
 
     mask: Tensor
@@ -34,9 +47,10 @@ class Masked(nn.Linear):
 
     def __init__(self, input_ranks: Tensor, output_ranks: Tensor, zero: bool = False) -> None:
         super().__init__(len(input_ranks), len(output_ranks))
-        self.register_buffer("mask", (output_ranks[:, None] >= input_ranks).float(), False)
-        self.register_buffer("rows", output_ranks.argsort(stable=True), False)
-        self.register_buffer("columns", input_ranks.argsort(stable=True), False)
+        sees = output_ranks[:, None] >= input_ranks
+        self.register_buffer("mask", sees.float(), persistent=False)
+        self.register_buffer("rows", output_ranks.argsort(stable=True), persistent=False)
+        self.register_buffer("columns", input_ranks.argsort(stable=True), persistent=False)
         self.shuffled = bool((output_ranks.diff() < 0).any() or (input_ranks.diff() < 0).any())
         if zero:
             nn.init.zeros_(self.weight)
@@ -51,6 +65,11 @@ class Stream:
 
     Reading every earlier input for each few outputs would be bound by memory. So one large product
     serves a block of outputs, and only the inputs that arrive meanwhile are added one by one.
+
+    Args:
+        layer: the layer whose weights it uses.
+        like: a tensor with the batch's rows, device and precision.
+        at_once: about how many outputs each coordinate takes.
     """
 
     def __init__(self, layer: Masked, like: Tensor, at_once: int) -> None:
@@ -65,6 +84,7 @@ class Stream:
         self.base = self.first = self.end = 0  # the inputs and outputs of the current block
 
     def add(self, x: Tensor) -> None:
+        """Receive the next inputs, (inputs, rows)."""
         start, self.known = self.known, self.known + x.shape[0]
         if self.tracked:  # the backward pass needs each earlier state as it was
             self.inputs = torch.cat([self.inputs, x])

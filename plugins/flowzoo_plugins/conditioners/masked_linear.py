@@ -14,8 +14,14 @@ from flowzoo_plugins.numerics.products import product
 class MaskedLinear(MaskedConditioner):
     """cᵢᵣ = bᵢᵣ + Σⱼ wᵢᵣⱼ xⱼ over j < i, with b and w of variance 1 ("large") or 1/m ("small").
 
-    The inputs are clipped to ±`radius`, or to the data's range, since one far input would
-    saturate every unit. With `norm` the last parameter is Σⱼ xⱼ² instead.
+    Shah, Deshpande and Goyal (2022), arXiv 2106.10535.
+
+    Args:
+        inputs, outputs, params, context: the sizes of its input and output, as in `Conditioner`.
+        init: "large" or "small". m is the number of units r.
+        radius: the inputs are clipped to ±radius, or without one to the data's range, since one far
+            input would saturate every unit.
+        norm: make the last parameter Σⱼ xⱼ² instead, for a map with `norm_input`.
     """
 
     mask: Tensor
@@ -31,7 +37,8 @@ class MaskedLinear(MaskedConditioner):
         norm: bool = False,
     ) -> None:
         super().__init__(inputs, outputs, params, context)
-        (features,), width = inputs, params - norm
+        (features,) = inputs
+        width = params - 1 if norm else params
         self.norm, self.known = norm, 1 + context
         self.box = Box(features, radius)
         # The columns stand for a constant, the context, and all coordinates but the last.

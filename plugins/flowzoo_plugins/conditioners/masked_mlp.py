@@ -1,5 +1,6 @@
-"""A masked network (Germain et al. 2015) that samples in about one pass."""
+"""A masked network that samples in about one pass."""
 
+import math
 from collections.abc import Callable, Generator
 from typing import Annotated, Any
 
@@ -15,8 +16,22 @@ from flowzoo_plugins.conditioners.mlp import ACTIVATIONS, Activation
 class MaskedMLP(MaskedConditioner):
     """`hidden_layers` layers of `width` units, then `blocks` residual blocks of two more.
 
-    With `skip` there is also a linear path from input to output. The output starts at zero. The
+    The masks are MADE's: Germain et al. (2015), arXiv 1502.03509. The output starts at zero. The
     units are sorted by rank, so sampling computes each one once, as soon as its inputs are known.
+
+    Args:
+        inputs, outputs, params, context: the sizes of its input and output, as in `Conditioner`.
+        width: units in each hidden layer.
+        blocks: the number of residual blocks.
+        dropout: the share of the last hidden units that training drops.
+        hidden_layers: the number of plain layers, before the blocks.
+        activation: "relu", "elu" or "silu".
+        skip: add a linear path from input to output.
+
+    Example:
+        >>> net = MaskedMLP((3,), (3,), params=2, width=16)
+        >>> net(torch.randn(5, 3)).shape  # (rows, coordinates, params)
+        torch.Size([5, 3, 2])
     """
 
     differentiable_steps = True
@@ -43,6 +58,7 @@ class MaskedMLP(MaskedConditioner):
         given = input_ranks(features, context)
         hidden = lowest + torch.arange(width) * (features - lowest) // width
         out = torch.arange(features).repeat(params)
+        # For each coordinate, how many hidden units its parameters may see.
         self.ends = torch.searchsorted(hidden, torch.arange(features), right=True).tolist()
         self.first = Masked(given, hidden)
         self.plain = nn.ModuleList(Masked(hidden, hidden) for _ in range(hidden_layers - 1))
@@ -67,7 +83,7 @@ class MaskedMLP(MaskedConditioner):
         return out.unflatten(0, (self.params, -1)).permute(2, 1, 0)
 
     def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
-        share = -(-self.first.out_features // len(self.ends))
+        share = math.ceil(self.first.out_features / len(self.ends))  # units for each coordinate
         hidden = (*self.plain, *self.inner, *self.outer)
         streams = {layer: Stream(layer, like, share) for layer in hidden}
         first, last = Stream(self.first, like, share), Stream(self.last, like, self.params)
@@ -85,4 +101,5 @@ class MaskedMLP(MaskedConditioner):
                 last.add(self._hidden(new, apply))
             if self.skip:
                 last.add(new)
-            new, done = clipped((yield last.take(self.params).T[:, None])), end
+            value = yield last.take(self.params).T[:, None]
+            new, done = clipped(value), end

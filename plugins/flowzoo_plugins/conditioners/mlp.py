@@ -18,7 +18,14 @@ ACTIVATIONS: dict[str, Callable[[Tensor], Tensor]] = {"relu": torch.relu, "elu":
 
 
 class MLP(Conditioner):
-    """`hidden_layers` layers of `width` units, and a linear output that starts at zero."""
+    """`hidden_layers` layers of `width` units, and a linear output that starts at zero.
+
+    Args:
+        inputs, outputs, params, context: the sizes of its input and output, as in `Conditioner`.
+        width: units in each hidden layer.
+        hidden_layers: how many there are.
+        activation: "relu", "elu" or "silu".
+    """
 
     def __init__(
         self,

@@ -17,7 +17,11 @@ Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
 
 class MAFTable(Dataset):
-    """POWER, GAS, HEPMASS, MINIBOONE or BSDS300, with the splits and units of the MAF paper."""
+    """POWER, GAS, HEPMASS, MINIBOONE or BSDS300, with the splits and units of the MAF paper.
+
+    Args:
+        table: which of the five, in lower case.
+    """
 
     credit = "Papamakarios, Pavlakou and Murray 2017, from UCI and BSDS300 (Martin et al. 2001)"
 

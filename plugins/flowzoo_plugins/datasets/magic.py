@@ -20,7 +20,9 @@ class Magic(Dataset):
     def load(self, root: Path) -> Splits:
         path = download(URL, root / "magic04.data", CHECKSUM)
         rows = np.loadtxt(path, delimiter=",", usecols=range(10))
-        rows = rows[np.sort(np.unique(rows, axis=0, return_index=True)[1])]
+        _, first_occurrences = np.unique(rows, axis=0, return_index=True)
+        rows = rows[np.sort(first_occurrences)]
         shuffled = torch.from_numpy(np.random.default_rng(0).permutation(rows))
-        test, val, train = shuffled.tensor_split([len(rows) // 10, len(rows) // 10 * 2])
+        tenth = len(rows) // 10
+        test, val, train = shuffled.tensor_split([tenth, 2 * tenth])
         return Splits(train, val, test, COLUMNS.split())

@@ -45,7 +45,11 @@ class _Mixture(Generated):
 
 
 class Gaussians1d(_Mixture):
-    """Three Gaussians of different widths on a line."""
+    """Three Gaussians of different widths on a line.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     weights = (0.35, 0.25, 0.4)
 
@@ -54,7 +58,11 @@ class Gaussians1d(_Mixture):
 
 
 class Gaussians5d(_Mixture):
-    """Four Gaussians in five dimensions, each with a correlation of its own."""
+    """Four Gaussians in five dimensions, each with a correlation of its own.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     weights = (0.3, 0.3, 0.2, 0.2)
 
@@ -68,7 +76,11 @@ class Gaussians5d(_Mixture):
 
 
 class Betas(_Mixture):
-    """Three beta distributions on [0, 1]."""
+    """Three beta distributions on [0, 1].
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     weights = (0.4, 0.25, 0.35)
 
@@ -77,7 +89,11 @@ class Betas(_Mixture):
 
 
 class Grid(_Mixture):
-    """Twenty-five Gaussians on a 5 × 5 grid."""
+    """Twenty-five Gaussians on a 5 × 5 grid.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     def components(self) -> Distribution:
         steps = torch.arange(-2.0, 3.0)
@@ -85,7 +101,11 @@ class Grid(_Mixture):
 
 
 class EightGaussians(_Mixture):
-    """Eight Gaussians on a circle."""
+    """Eight Gaussians on a circle.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     def components(self) -> Distribution:
         angles = torch.arange(8) * math.pi / 4

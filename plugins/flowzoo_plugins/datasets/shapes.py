@@ -17,7 +17,11 @@ def _blurred(points: Tensor, std: float) -> Tensor:
 
 
 class Moons(Generated):
-    """Two interleaved half circles."""
+    """Two interleaved half circles.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     def draw(self, count: int) -> Tensor:
         upper = _polar(1.0, math.pi * torch.rand(count)) - torch.tensor([0.5, 0.25])
@@ -25,14 +29,22 @@ class Moons(Generated):
 
 
 class Circles(Generated):
-    """A circle inside another."""
+    """A circle inside another.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     def draw(self, count: int) -> Tensor:
         return _blurred(_polar(torch.randint(1, 3, (count,)), math.tau * torch.rand(count)), 0.12)
 
 
 class Spirals(Generated):
-    """Two spirals, wound into each other."""
+    """Two spirals, wound into each other.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     def draw(self, count: int) -> Tensor:
         turned = 2.5 * math.pi * torch.rand(count).sqrt()
@@ -40,7 +52,11 @@ class Spirals(Generated):
 
 
 class Pinwheel(Generated):
-    """Five curved arms."""
+    """Five curved arms.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     def draw(self, count: int) -> Tensor:
         radius = 2 + 0.55 * torch.randn(count)
@@ -49,7 +65,11 @@ class Pinwheel(Generated):
 
 
 class Checkerboard(Generated):
-    """The dark squares of a 4 × 4 board."""
+    """The dark squares of a 4 × 4 board.
+
+    Args:
+        rows, held_out, seed: the sizes of the splits and their seed, as in `Generated`.
+    """
 
     def draw(self, count: int) -> Tensor:
         column = torch.randint(4, (count,))

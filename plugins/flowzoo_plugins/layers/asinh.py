@@ -19,6 +19,9 @@ class Asinh(Layer):
 
     Far from the center this is a logarithm, and near it a line. Beyond 10,000 scales it goes on
     in a line again, or a far draw from a heavy-tailed prior would overflow on its way back.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
     """
 
     center: Tensor

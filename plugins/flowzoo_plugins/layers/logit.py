@@ -1,4 +1,4 @@
-"""Opening the range of pixels (Dinh, Sohl-Dickstein and Bengio 2017), arXiv 1605.08803."""
+"""Opening the range of pixels to the whole line."""
 
 import math
 from typing import Annotated
@@ -9,7 +9,14 @@ from flowzoo import Layer, Range, Shape
 
 
 class Logit(Layer):
-    """y = logit(α + (1 − 2α) x) on [0, 1], with α the `margin`, and straight lines beyond."""
+    """y = logit(α + (1 − 2α) x) on [0, 1], with α the `margin`, and straight lines beyond.
+
+    Dinh, Sohl-Dickstein and Bengio (2017), arXiv 1605.08803.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+        margin: α, which keeps y finite at 0 and 1.
+    """
 
     sample_rows = 0
 

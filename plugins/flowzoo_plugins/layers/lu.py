@@ -1,4 +1,4 @@
-"""Learned invertible matrices, kept as LU factors (Kingma and Dhariwal 2018)."""
+"""Learned invertible matrices, kept as LU factors."""
 
 import torch
 from torch import Tensor, nn
@@ -44,14 +44,28 @@ class _LU(Layer):
 
 
 class LULinear(_LU):
-    """A learned invertible matrix on all the values of a row."""
+    """A learned invertible matrix on all the values of a row.
+
+    y = L U x, with log-determinant Σ log Uᵢᵢ. It starts as the identity.
+    Kingma and Dhariwal (2018), arXiv 1807.03039.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+    """
 
     def __init__(self, shape: Shape, context: int = 0) -> None:
         super().__init__(shape, torch.Size(shape).numel())
 
 
 class Conv1x1(_LU):
-    """A learned invertible matrix on the channels, the same at each pixel."""
+    """A learned invertible matrix on the channels, the same at each pixel.
+
+    y = L U x at each pixel, which adds Σ log Uᵢᵢ to the log-determinant. It starts as the identity.
+    Kingma and Dhariwal (2018), arXiv 1807.03039.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+    """
 
     def __init__(self, shape: Shape, context: int = 0) -> None:
         super().__init__(shape, shape[0])

@@ -1,4 +1,4 @@
-"""The multi-scale architecture (Dinh, Sohl-Dickstein and Bengio 2017), arXiv 1605.08803."""
+"""The multi-scale architecture of RealNVP."""
 
 from typing import Annotated, Literal
 
@@ -11,7 +11,13 @@ from flowzoo import Chain, Layer, MakeLayers, Range, Shape
 class MultiScale(Layer):
     """`layers`, `levels` times. After each level, the second half of the channels is final.
 
-    The output is flat, with the finest level's values first.
+    (hₗ, zₗ) = fₗ(hₗ₋₁) from h₀ = x, and the last level keeps no h. The output is (z₁, z₂, …), flat.
+    Dinh, Sohl-Dickstein and Bengio (2017), arXiv 1605.08803.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+        layers: the layers of one level, fₗ. Each level has weights of its own.
+        levels: how many there are.
     """
 
     def __init__(

@@ -9,7 +9,14 @@ from flowzoo import Layer, Shape
 
 
 class Permute(Layer):
-    """The values of a row in reverse order, or in a random order that the model file keeps."""
+    """The values of a row in reverse order, or in a random order that the model file keeps.
+
+    yᵢ = xⱼ with j = order[i], and log-determinant 0.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+        order: "reverse" or "random".
+    """
 
     order: Tensor
     sample_rows = 0

@@ -7,6 +7,8 @@ from torch import Tensor
 
 from flowzoo import Layer, Shape
 
+LEAST_SCALE = 1e-6
+
 
 class _Rescale(Layer):
     """y = (x − center) / scale, for each value."""
@@ -27,17 +29,29 @@ class _Rescale(Layer):
 
 
 class Standardize(_Rescale):
-    """Centre each value on its median, and divide by its mean absolute deviation."""
+    """Centre each value on its median, and divide by its mean absolute deviation.
+
+    y = (x − median) / mean |x − median|, both taken from the training data.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+    """
 
     sample_rows = 16384
 
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
         self.center.copy_(x.median(0).values)
-        self.scale.copy_((x - self.center).abs().mean(0).clamp(min=1e-6))
+        self.scale.copy_((x - self.center).abs().mean(0).clamp(min=LEAST_SCALE))
 
 
 class UnitBall(_Rescale):
-    """Divide by twice the largest norm of a training row, as the published UNF does."""
+    """Divide by twice the largest norm of a training row, as the published UNF does.
+
+    y = x / (2 max ‖x‖). Shah, Deshpande and Goyal (2022), arXiv 2106.10535.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+    """
 
     sample_rows = math.inf
 

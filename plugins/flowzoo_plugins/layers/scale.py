@@ -9,7 +9,18 @@ from flowzoo import Layer, Positive, Shape
 class Scale(Layer):
     """y = exp(s) ⊙ x, with log-determinant Σ sᵢ. The sorted exp(−s) are the model's spectrum.
 
-    s is `rate` times the stored parameter, so that under Adam it learns that much faster.
+    Dinh, Krueger and Bengio (2014), arXiv 1410.8516.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+        rate: s is this times the stored parameter, so under Adam it learns that much faster.
+
+    Example:
+        >>> layer = Scale((2,)).requires_grad_(False)
+        >>> layer.raw += torch.tensor([2.0, 3.0]).log()
+        >>> y, log_det = layer(torch.ones(1, 2))
+        >>> y, log_det.exp()
+        (tensor([[2., 3.]]), tensor([6.]))
     """
 
     sample_rows = 0

@@ -1,4 +1,4 @@
-"""Trading an image's size for channels (Dinh, Sohl-Dickstein and Bengio 2017)."""
+"""Trading an image's size for channels."""
 
 import torch
 from torch import Tensor
@@ -9,8 +9,18 @@ from flowzoo import FlowzooError, Layer, Shape
 class Squeeze(Layer):
     """Each 2 × 2 block of pixels becomes one pixel of four times the channels.
 
-    A side of odd length stays as it is. The block's two diagonals become the two halves of the
-    channels, so that a coupling on channels is a checkerboard on the image before.
+    (C, H, W) becomes (4C, H/2, W/2), with log-determinant 0. A side of odd length stays as it is.
+    The block's two diagonals become the two halves of the channels, so that a coupling on channels
+    is a checkerboard on the image before.
+
+    Dinh, Sohl-Dickstein and Bengio (2017), arXiv 1605.08803.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+
+    Example:
+        >>> Squeeze((1, 28, 28)).output_shape
+        (4, 14, 14)
     """
 
     sample_rows = 0
@@ -20,7 +30,8 @@ class Squeeze(Layer):
         if len(shape) != 3:
             raise FlowzooError("This model takes images. For a table, use realnvp or another.")
         channels, height, width = shape
-        down, across = 2 - height % 2, 2 - width % 2
+        down = 1 if height % 2 else 2
+        across = 1 if width % 2 else 2
         corners = [(0, 0), (1, 1), (0, 1), (1, 0)]
         self.blocks = (channels, height // down, down, width // across, across)
         self.corners = [(i, j) for i, j in corners if i < down and j < across]

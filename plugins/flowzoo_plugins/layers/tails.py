@@ -9,8 +9,12 @@ from flowzoo_plugins.numerics.elementary import asinh, sinh
 class SoftTails(Layer):
     """The identity within ±`start`, and asinh beyond.
 
-    As the last layer it limits what one outlying row can cost: under a normal prior a value 50 σ
-    out loses about 32 nats, not 1250.
+    y = c + asinh(x − c), where c is x clipped to ±`start`. As the last layer it limits what one
+    outlying row can cost: under a normal prior a value 50 σ out loses about 32 nats, not 1250.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+        start: where the identity ends.
     """
 
     sample_rows = 0

@@ -1,4 +1,4 @@
-"""The learned, approximate whitening of NICE (Dinh, Krueger and Bengio 2014, appendix B)."""
+"""The learned, approximate whitening of NICE."""
 
 import torch
 from torch import Tensor, nn
@@ -11,6 +11,11 @@ class Triangular(Layer):
 
     It starts as the identity. After a `cholesky` layer the two together are one triangular map,
     which starts at the best whitening and goes on learning with the rest of the flow.
+
+    Dinh, Krueger and Bengio (2014), arXiv 1410.8516, appendix B.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
     """
 
     sample_rows = 0

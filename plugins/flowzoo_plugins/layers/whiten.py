@@ -6,12 +6,13 @@ from torch import Tensor
 from flowzoo import Layer, Shape
 from flowzoo_plugins.numerics.products import product
 
-RIDGES = tuple(10.0**power for power in range(-8, 1))
+RIDGES = tuple(10.0**power for power in range(-8, 1))  # as shares of the mean variance
+CHUNK_ROWS = 8192  # copied to float64 at a time
 
 
 def _covariance(centred: Tensor) -> Tensor:
     total = centred.new_zeros(centred.shape[1], centred.shape[1], dtype=torch.float64)
-    for chunk in centred.split(8192):
+    for chunk in centred.split(CHUNK_ROWS):
         total.addmm_(chunk.T.double(), chunk.double())
     return total / max(len(centred), 1)
 
@@ -81,7 +82,20 @@ class _Whiten(Layer):
 
 
 class Cholesky(_Whiten):
-    """Whitening by a lower triangular matrix, which keeps the order of the coordinates."""
+    """Whitening by a lower triangular matrix, which keeps the order of the coordinates.
+
+    y = L⁻¹ (x − μ), where μ is the training data's mean and L Lᵀ its covariance. With a context,
+    μ is linear in it.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+
+    Example:
+        >>> layer, x = Cholesky((2,)), torch.randn(5000, 2).cumsum(1)
+        >>> layer.initialize(x, None)
+        >>> torch.allclose(layer(x)[0].T.cov(), torch.eye(2), atol=0.05)
+        True
+    """
 
     def whitener(self, covariance: Tensor) -> Tensor:
         lower = torch.linalg.cholesky(covariance)
@@ -93,7 +107,14 @@ class Cholesky(_Whiten):
 
 
 class ZCA(_Whiten):
-    """Whitening by the symmetric matrix Σ^(−1/2), which keeps an image looking like one."""
+    """Whitening by the symmetric matrix Σ^(−1/2), which keeps an image looking like one.
+
+    y = Σ^(−1/2) (x − μ), where μ is the training data's mean and Σ its covariance. With a context,
+    μ is linear in it.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+    """
 
     def whitener(self, covariance: Tensor) -> Tensor:
         variances, axes = torch.linalg.eigh(covariance)

@@ -8,7 +8,13 @@ from flowzoo_plugins.numerics.bounds import THOUSANDFOLD, bounded
 
 
 class Shift(Map):
-    """y = x + m, the additive map of NICE."""
+    """y = x + m, the additive map of NICE.
+
+    The conditioner gives m. Dinh, Krueger and Bengio (2014), arXiv 1410.8516.
+
+    Args:
+        features: the number of coordinates.
+    """
 
     params = 1
 
@@ -20,7 +26,20 @@ class Shift(Map):
 
 
 class Affine(Map):
-    """y = x · exp(s) + m (Dinh, Sohl-Dickstein and Bengio 2017), with s held inside ±`limit`."""
+    """y = x · exp(s) + m, with s held inside ±`limit`.
+
+    The conditioner gives m and s. Dinh, Sohl-Dickstein and Bengio (2017), arXiv 1605.08803.
+
+    Args:
+        features: the number of coordinates.
+        limit: the bound on |s|. The default allows slopes from 1/1000 to 1000.
+
+    Example:
+        >>> import torch
+        >>> m, s = 10.0, 0.0
+        >>> Affine(1)(torch.tensor([[2.0]]), torch.tensor([[[m, s]]]))  # y and the log-slope
+        (tensor([[12.]]), tensor([[0.]]))
+    """
 
     params = 2
 

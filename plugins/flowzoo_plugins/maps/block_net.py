@@ -1,4 +1,4 @@
-"""The diagonal blocks of a block neural autoregressive flow (De Cao, Aziz and Titov 2019)."""
+"""The diagonal blocks of a block neural autoregressive flow."""
 
 import math
 from typing import Annotated
@@ -17,6 +17,13 @@ class BlockNet(Map):
     Each coordinate has its share of `width` units in each layer, and its own s, a, w and W, which
     are positive because they are exponentials. The conditioner gives every c. The linear term is
     the paper's gated residual, and makes the map reach all of the line.
+
+    De Cao, Aziz and Titov (2019), arXiv 1904.04676.
+
+    Args:
+        features: the number of coordinates.
+        width: units in a layer, over all coordinates. Each coordinate gets at least two.
+        hidden_layers: L, the number of tanh layers.
     """
 
     def __init__(
@@ -29,7 +36,8 @@ class BlockNet(Map):
         def logs(outputs: int, inputs: int) -> nn.Parameter:
             return nn.Parameter(torch.randn(features, outputs, inputs) / 2 + math.log(1 / inputs))
 
-        self.logs = nn.ParameterList(logs(k, k if i else 1) for i in range(hidden_layers))
+        self.logs = nn.ParameterList([logs(k, 1)])
+        self.logs.extend(logs(k, k) for _ in range(hidden_layers - 1))
         self.offsets = nn.Parameter(torch.randn(hidden_layers, features, k, 1))
         self.log_outer = logs(1, k)
         self.log_linear = nn.Parameter(torch.full((features, 1), -0.5))

@@ -1,4 +1,4 @@
-"""The constrained map of Shah, Deshpande and Goyal (2022), arXiv 2106.10535."""
+"""The constrained map in its published form."""
 
 import math
 from typing import Annotated, Literal
@@ -9,18 +9,25 @@ from torch import Tensor, nn
 from flowzoo import ALL, Count, Map, Positive, Range
 from flowzoo_plugins.numerics.box import Box, continued
 
-SATURATED = 16.0
+SATURATED = 16.0  # the |h| beyond which `_tanh` rescales the slopes
 
 
 class ConstrainedNet(Map):
     """f(x) = τ Σᵣ aᵣ tanh(wᵣ x + cᵣ), which rises because a > 0 and w > 0.
 
-    The conditioner gives c, which holds the bias and the earlier coordinates' terms. Further
-    hidden layers have positive weights too. Outside the data's range f goes on in a line.
+    The conditioner gives c, which holds the bias and the earlier coordinates' terms. Outside the
+    data's range f goes on in a line. Shah, Deshpande and Goyal (2022), arXiv 2106.10535.
 
-    `positivity` clamps the weights at `epsilon` after each step, or squares free parameters;
-    both start from the same half-normal weights. `init` gives w variance 1 and τ = 1/√m
-    ("large"), or variance 1/m and τ = 1 ("small").
+    Args:
+        features: the number of coordinates.
+        width: m, the units for each coordinate.
+        positivity: "projection" clamps the weights after each step, and "squaring" squares free
+            parameters. Both start from the same half-normal weights.
+        init: "large" gives w variance 1 and τ = 1/√m; "small" gives variance 1/m and τ = 1.
+        outer_std: the scale of the half-normal that a starts from.
+        train_outer: whether a learns.
+        epsilon: the least weight at the start, and after a projection.
+        hidden_layers: the number of tanh layers. All have positive weights.
     """
 
     outer: Tensor

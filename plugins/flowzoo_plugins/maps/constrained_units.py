@@ -18,6 +18,19 @@ class ConstrainedUnits(Map):
 
     s, a and w are positive because they are exponentials, and the linear term makes the map
     reach all of the line. Zero parameters spread the units over [−2, 2], close to the identity.
+
+    It adapts the constrained map of Shah, Deshpande and Goyal (2022), arXiv 2106.10535.
+
+    Args:
+        features: the number of coordinates.
+        units: tanh units for each coordinate.
+
+    Example:
+        >>> f = ConstrainedUnits(1, units=4)
+        >>> x, params = torch.tensor([[-1.0], [0.5]]), torch.randn(2, 1, f.params)
+        >>> y, log_slope = f(x, params)
+        >>> torch.allclose(f.inverse(y, params)[0], x, atol=1e-3)
+        True
     """
 
     def __init__(self, features: int, units: Annotated[int, Range(1, 512)] = 4) -> None:

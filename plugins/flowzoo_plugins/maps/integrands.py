@@ -12,10 +12,19 @@ from flowzoo import Integrand, Pieces, Quadrature
 from flowzoo_plugins.numerics.elu_integral import phi
 
 NODE_CHUNK_VALUES = 1 << 21
+NUDGE = 1e-30  # a step in t that moves only the units that are exactly at zero
+INT32_BITS, FLOAT32_BITS = 31, 23  # without the sign, and without the exponent
+MOST_INDEX_BITS = 13  # which leaves a key 18 bits, or steps of 4e-6
 
 
 class Knots(Integrand):
-    """N runs in straight lines between `values`, (knots, ...), which stand `step` apart."""
+    """N runs in straight lines between its values at evenly spaced knots.
+
+    Args:
+        values: N at t = 0, step, 2 step, …, with the knots along the first of three axes.
+        step: the distance between knots.
+        length: the upper end of each integral, shaped like `values[0]`.
+    """
 
     def __init__(self, values: Tensor, step: float, length: Tensor) -> None:
         self.values, self.step, self.length = values, step, length
@@ -36,10 +45,8 @@ class Knots(Integrand):
         start, end = self.values[:-1], self.values[1:]
         place = self.length / self.step
         reached = place.detach().floor().clamp_(0, len(start) - 1)
-        behind = (
-            reached
-            - torch.arange(len(start), dtype=place.dtype, device=place.device)[:, None, None]
-        )
+        numbers = torch.arange(len(start), dtype=place.dtype, device=place.device)
+        behind = reached - numbers[:, None, None]
         # Not clamp(0, 1): on a knot, the gradient must go to exactly one of the two pieces.
         current = (1 - behind.abs()).relu_()
         share = behind.clamp(0, 1).addcmul(current, place - reached)
@@ -52,10 +59,16 @@ class Knots(Integrand):
 
 
 class ReluSum(Integrand):
-    """N(t) = Σᵣ aᵣ ReLU(cᵣ + wᵣ (origin + t)), with c (rows, n, m), and a and w (n, m).
+    """N(t) = Σᵣ aᵣ ReLU(cᵣ + wᵣ (origin + t)).
 
     Unit r switches once, at origin + t = −cᵣ / wᵣ. Between switches N is a line I + S t, whose
     I and S are running sums over the units.
+
+    Args:
+        a, w: the outer and inner weights of m units, (n, m).
+        c: their biases, (rows, n, m).
+        origin: where the integral starts.
+        length: the upper end of each integral, (rows, n).
     """
 
     def __init__(self, a: Tensor, c: Tensor, w: Tensor, origin: float, length: Tensor) -> None:
@@ -73,14 +86,13 @@ class ReluSum(Integrand):
         # At its switch a rising unit adds its line to N, and a falling one takes its line away.
         bins, falling = rule.locate(u), self.a * (self.w < 0)
         jump, empty = self.a - 2 * falling, self.c.new_zeros(*self.length.shape, count + 1)
-        lines = [
-            (jump * self.c, (falling * self.c).sum(-1)),
-            ((jump * self.w).expand_as(self.c), (falling * self.w).sum(-1)),
-        ]
-        intercept, slope = (
-            empty.scatter_add(-1, bins, jumps).cumsum(-1)[..., :-1] + first[..., None]
-            for jumps, first in lines
-        )
+
+        def at_nodes(term: Tensor) -> Tensor:
+            """Σ aᵣ termᵣ over the units that are active at each node."""
+            jumps = empty.scatter_add(-1, bins, (jump * term).expand_as(self.c))
+            return jumps.cumsum(-1)[..., :-1] + (falling * term).sum(-1, keepdim=True)
+
+        intercept, slope = at_nodes(self.c), at_nodes(self.w)
         n = intercept + slope * (self.origin + self.length[..., None] * rule.nodes.to(slope.dtype))
         if rule.ends_at_one:
             self._last = n[..., -1]
@@ -91,7 +103,7 @@ class ReluSum(Integrand):
         first = self.c + self.w * self.origin  # each unit's input at t = 0
         with torch.no_grad():
             # Numbers 0 and 1 stand for truth values, and a unit at zero counts as it is just after.
-            nudged = first.detach().add(self.w.detach(), alpha=1e-30)
+            nudged = first.detach().add(self.w.detach(), alpha=NUDGE)
             on, switches = nudged.sign().relu_(), nudged.div_(-self.w.detach())
             switching = switches.minimum(length.detach() - switches).sign_().relu_()
             switches = switches.abs_().div_(switching).nan_to_num_(torch.inf, torch.inf)
@@ -125,7 +137,13 @@ class ReluSum(Integrand):
 
 
 class NodeByNode(Integrand):
-    """Any N, a function from (points, rows, n) to the same, with `width` hidden units."""
+    """Any N, evaluated at each node of the rule.
+
+    Args:
+        network: N, a function from (points, rows, n) to the same.
+        width: its hidden units, which size the chunks.
+        length: the upper end of each integral, (rows, n).
+    """
 
     def __init__(self, network: Callable[[Tensor], Tensor], width: int, length: Tensor) -> None:
         self.network, self.width, self.length = network, width, length
@@ -163,11 +181,11 @@ class _NumpySort(torch.autograd.Function):
         values = keys.numpy()
         most = int((values < np.inf).sum(-1, np.int32).max())
         bits = (keys.shape[-1] - 1).bit_length()
-        if keys.dtype != torch.float32 or bits > 13:
+        if keys.dtype != torch.float32 or bits > MOST_INDEX_BITS:
             return torch.from_numpy(values.argsort(-1)[..., :most])
         # One int32 holds a key and its index, and sorts three times faster. Keys within 4e-6 may
         # come out swapped, which changes the integral by the square of that.
-        levels = 1 << min(31 - bits, 23)
+        levels = 1 << min(INT32_BITS - bits, FLOAT32_BITS)
         coarse = (keys * (levels - 2)).clamp_(max=levels - 1).int().mul_(1 << bits)
         packed = coarse.add_(torch.arange(keys.shape[-1], dtype=torch.int32))
         packed.numpy().sort(-1)

@@ -19,8 +19,24 @@ LOG_LIMIT = 6.0
 class IntegratedKnots(Map):
     """f(x) = ∫₀ᵘ φ(N(t)) dt, with u = (x + shift) · scale and φ = ELU + 1.
 
-    N is linear between knots, `pieces` of them on each side of zero out to ±`reach`, and
-    constant beyond. Zero parameters give the identity.
+    N is linear between knots. The conditioner gives the shift, the log-scale and N at the knots,
+    and zero parameters give the identity. It adapts the integral of
+    Wehenkel and Louppe (2019), arXiv 1908.05164.
+
+    Args:
+        features: the number of coordinates.
+        pieces: linear pieces of N on each side of zero.
+        reach: the place of the outermost knots, beyond which N is constant.
+        quadrature: how training integrates. Evaluation always uses the closed form.
+        nodes: the rule's nodes, unless it is `exact`.
+
+    Example:
+        >>> from flowzoo_plugins.quadratures.exact import Exact
+        >>> f = IntegratedKnots(1, quadrature=Exact)
+        >>> x, params = torch.tensor([[-1.0], [0.5]]), torch.randn(2, 1, f.params)
+        >>> y, log_slope = f(x, params)
+        >>> torch.allclose(f.inverse(y, params)[0], x, atol=1e-3)
+        True
     """
 
     def __init__(

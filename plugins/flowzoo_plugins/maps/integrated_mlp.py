@@ -1,4 +1,4 @@
-"""The unconstrained monotonic network of Wehenkel and Louppe (2019), arXiv 1908.05164."""
+"""The unconstrained monotonic network, UMNN."""
 
 from typing import Annotated
 
@@ -14,9 +14,22 @@ from flowzoo_plugins.numerics.products import Linear
 class IntegratedMLP(IntegratedKnots):
     """`integrated-knots`, with N(t) from a deep ReLU network of t and an embedding.
 
-    The conditioner gives the embedding, and all coordinates share the network. N runs in straight
-    lines between the network's values at the knots, so the integral and its inverse have closed
-    forms, and the density has mass one however few the knots are.
+    f(x) = ∫₀ᵘ φ(N(t, e)) dt, with u = (x + shift) · scale and φ = ELU + 1. The conditioner gives
+    the embedding e, and all coordinates share the network. N runs in straight lines between the
+    network's values at the knots, so the integral and its inverse have closed forms, and the
+    density has mass one however few the knots are.
+
+    Wehenkel and Louppe (2019), arXiv 1908.05164.
+
+    Args:
+        features: the number of coordinates.
+        embedding: the number of values in e.
+        width: units in each hidden layer.
+        hidden_layers: the number of ReLU layers.
+        pieces: linear pieces of N on each side of zero.
+        reach: the place of the outermost knots, beyond which N is constant.
+        quadrature: how training integrates. Evaluation always uses the closed form.
+        nodes: the rule's nodes, unless it is `exact`.
     """
 
     def __init__(

@@ -1,4 +1,4 @@
-"""The unconstrained map of Shah, Deshpande and Goyal (2022), arXiv 2106.10535."""
+"""The unconstrained map in its published form."""
 
 import math
 import warnings
@@ -25,13 +25,24 @@ class IntegratedNet(Map):
     """f(x) = ∫₋₁ˣ φ(N(t)) dt, with N(t) = Σᵣ aᵣ ReLU(wᵣ t + cᵣ) and φ = ELU + 1.
 
     The conditioner gives c, which holds the bias and the earlier coordinates' terms. Outside
-    [−1, 1] the map goes on in a line. Without `offset` it takes [−1, ∞) onto [0, ∞); with it, it
-    adds a learned constant and takes the line onto itself.
+    [−1, 1] the map goes on in a line. Shah, Deshpande and Goyal (2022), arXiv 2106.10535.
 
-    `norm_input` gives N one more input, √(1 − ‖x₁:ᵢ‖²); the conditioner then adds the earlier
-    coordinates' squared norm as a last parameter. With it, or with more hidden layers, N is not
-    piecewise linear in a known way. Evaluation then integrates N's interpolant on a fine grid
-    exactly, so the density still has mass one.
+    With `norm_input`, or with more hidden layers, N is not piecewise linear in a known way.
+    Evaluation then integrates N's interpolant on a fine grid exactly, so the density still has
+    mass one.
+
+    Args:
+        features: the number of coordinates.
+        width: m, the units for each coordinate.
+        quadrature: how training integrates. Evaluation always uses the closed form.
+        nodes: the rule's nodes, unless it is `exact`.
+        outer_std: the standard deviation of a at the start.
+        train_outer: whether a learns.
+        offset: add a learned constant, and map the line onto itself. Without it, the map takes
+            [−1, ∞) onto [0, ∞).
+        hidden_layers: the number of ReLU layers.
+        norm_input: give N one more input, √(1 − ‖x₁:ᵢ‖²). The conditioner must then give the
+            earlier coordinates' squared norm as a last parameter.
     """
 
     outer: Tensor
@@ -50,7 +61,8 @@ class IntegratedNet(Map):
         norm_input: bool = False,
     ) -> None:
         super().__init__(features)
-        self.width, self.params = width, width + norm_input
+        self.width = width
+        self.params = width + 1 if norm_input else width
         self.rule = quadrature(nodes)
         self.piecewise = hidden_layers == 1 and not norm_input
         if not self.piecewise and self.rule.needs_pieces:

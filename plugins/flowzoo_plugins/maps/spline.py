@@ -1,4 +1,4 @@
-"""The rational-quadratic spline of Durkan et al. (2019), arXiv 1906.04032."""
+"""The rational-quadratic spline."""
 
 from typing import Annotated, NamedTuple
 
@@ -43,6 +43,22 @@ class Spline(Map):
 
     The parameters are the logarithms of the widths, the heights and the inner knots' slopes. No
     bin is a thousand times as large as another, and zero parameters give the identity.
+
+    Durkan et al. (2019), arXiv 1906.04032.
+
+    Args:
+        features: the number of coordinates.
+        bins: the number of pieces.
+        reach: the spline maps [−reach, reach] onto itself.
+
+    Example:
+        >>> f = Spline(1, bins=8, reach=5.0)
+        >>> x, params = torch.tensor([[0.5], [7.0]]), torch.randn(2, 1, f.params)
+        >>> y, log_slope = f(x, params)
+        >>> y[1]  # beyond the reach
+        tensor([7.])
+        >>> torch.allclose(f.inverse(y, params)[0], x, atol=1e-3)
+        True
     """
 
     sums: Tensor

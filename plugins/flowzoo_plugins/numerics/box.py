@@ -5,11 +5,17 @@ from torch import Tensor, nn
 
 from flowzoo import ALL
 
-MARGIN = 0.05
+MARGIN = 0.05  # the share of the data's range that is added at each end
+UNFITTED_RADIUS = 3.0
 
 
 class Box(nn.Module):
-    """An interval for each coordinate: [−radius, radius], or without a radius the data's range."""
+    """An interval for each coordinate. Calling it clips values to their intervals.
+
+    Args:
+        features: the number of coordinates.
+        radius: gives [−radius, radius]. Without one, `initialize` takes the data's range.
+    """
 
     low: Tensor
     high: Tensor
@@ -17,8 +23,9 @@ class Box(nn.Module):
     def __init__(self, features: int, radius: float | None) -> None:
         super().__init__()
         self.fitted = radius is None
-        self.register_buffer("low", torch.full((features,), -(radius or 3.0)))
-        self.register_buffer("high", torch.full((features,), radius or 3.0))
+        radius = UNFITTED_RADIUS if radius is None else radius
+        self.register_buffer("low", torch.full((features,), -radius))
+        self.register_buffer("high", torch.full((features,), radius))
 
     def initialize(self, x: Tensor) -> None:
         if self.fitted:
@@ -31,9 +38,13 @@ class Box(nn.Module):
 
 
 def continued(y: Tensor, log_slope: Tensor, beyond: Tensor) -> tuple[Tensor, Tensor]:
-    """A map's value at the nearest point of its box, carried on in a line for `beyond` more.
+    """A map's value and log-slope, carried on in a line outside its box.
 
     The slope out there is at least one, so that the map reaches all of the line.
+
+    Args:
+        y, log_slope: the map's, at the nearest point of the box.
+        beyond: x minus that point, which is zero inside the box.
     """
     log_slope = torch.where(beyond == 0, log_slope, log_slope.clamp(min=0))
     return y + beyond * log_slope.exp(), log_slope

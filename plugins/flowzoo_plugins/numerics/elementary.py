@@ -20,18 +20,31 @@ def by_hand() -> bool:
 
 
 def log1p(x: Tensor) -> Tensor:
-    """The second term makes up for the rounding of 1 + x."""
+    """log(1 + x). The second term makes up for the rounding of 1 + x.
+
+    Args:
+        x: values above −1.
+    """
     rounded = 1 + x
     return rounded.log().addcdiv(x.detach() - (rounded.detach() - 1), rounded.detach())
 
 
 def elu(x: Tensor) -> Tensor:
+    """x above zero, and eˣ − 1 below.
+
+    Args:
+        x: any values.
+    """
     above = x.relu()
     return (x - above).exp() + (above - 1)
 
 
 def asinh(u: Tensor) -> tuple[Tensor, Tensor]:
-    """The value and the log-slope. Beyond ±`REACH` it goes on in a line."""
+    """log(u + √(1 + u²)), and its log-slope.
+
+    Args:
+        u: any values. Beyond ±`REACH` the function goes on in a line.
+    """
     inside = u.clamp(-REACH, REACH)
     sign = sign_of(u)
     square = inside * inside
@@ -41,7 +54,11 @@ def asinh(u: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def sinh(y: Tensor) -> tuple[Tensor, Tensor]:
-    """The inverse of `asinh`, and its log-slope."""
+    """The inverse of `asinh`, and its log-slope.
+
+    Args:
+        y: any values.
+    """
     inside = y.clamp(-math.asinh(REACH), math.asinh(REACH))
     growth = inside.exp()
     slope = (growth + growth.reciprocal()) / 2
@@ -49,5 +66,9 @@ def sinh(y: Tensor) -> tuple[Tensor, Tensor]:
 
 
 def sign_of(x: Tensor) -> Tensor:
-    """±1 and never 0, so that the slope at zero comes out right."""
+    """±1 and never 0, so that the slope at zero comes out right.
+
+    Args:
+        x: any values. No gradient reaches them.
+    """
     return x.new_ones(()).copysign(x.detach())

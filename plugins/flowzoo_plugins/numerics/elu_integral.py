@@ -8,14 +8,27 @@ from torch import Tensor
 from flowzoo import Pieces
 from flowzoo_plugins.numerics.elementary import by_hand
 
+LEAST_SPAN = 1e-12  # stands in for |n₀| + |n₁| where both are zero
+DECAYED = 30  # beyond this gap, e^−gap is lost beside 1
+SERIES_GAP_FLOAT32, SERIES_GAP_FLOAT64 = 0.15, 5e-3  # below these, a series gives the gradient
+
 
 def phi(n: Tensor) -> Tensor:
-    """ELU + 1, without the cancellation that `elu(n) + 1` suffers far below zero."""
+    """ELU + 1, without the cancellation that `elu(n) + 1` suffers far below zero.
+
+    Args:
+        n: values of N.
+    """
     above = n.relu()
     return (n - above).exp() + above
 
 
 def log_phi(n: Tensor) -> Tensor:
+    """log φ(n): n below zero, and log(1 + n) above.
+
+    Args:
+        n: values of N.
+    """
     above = n.relu()
     return n - above + (1 + above).log()
 
@@ -24,11 +37,14 @@ def mean_phi(n0: Tensor, n1: Tensor) -> Tensor:
     """The mean of φ while N runs in a line from n0 to n1.
 
     Below zero it is (e^n₁ − e^n₀) / (n₁ − n₀), and above zero 1 + (n₀ + n₁) / 2.
+
+    Args:
+        n0, n1: N at the start and at the end of each piece.
     """
     above0, above1 = n0.relu(), n1.relu()
     below0, below1 = n0 - above0, n1 - above1
     above = above0 + above1
-    share_above = above / (above - below0 - below1).clamp(min=1e-12)
+    share_above = above / (above - below0 - below1).clamp(min=LEAST_SPAN)
     mean_below = below0.maximum(below1).exp() * _mean_decay((below1 - below0).abs())
     return torch.lerp(mean_below, above.lerp(above.new_full((), 2), 0.5), share_above)
 
@@ -37,13 +53,13 @@ def _mean_decay(gap: Tensor) -> Tensor:
     """(1 − e^−gap) / gap, which cancels for a small gap."""
     # Dividing by the logarithm of the rounded exponential cancels its rounding too.
     whole = gap.detach()
-    near = whole.clamp(max=30)
+    near = whole.clamp(max=DECAYED)
     decay = near.neg().exp_().clamp_max_(1 - torch.finfo(gap.dtype).eps / 2)
     value = (decay - 1).div_(decay.log().add_(near - whole))
     if not torch.is_grad_enabled():
         return value
     # That form's gradient still cancels, so a series gives the gradient there.
-    small = 5e-3 if gap.dtype == torch.float64 else 0.15
+    small = SERIES_GAP_FLOAT64 if gap.dtype == torch.float64 else SERIES_GAP_FLOAT32
     series = 1 - gap * (1 / 2 - gap * (1 / 6 - gap * (1 / 24 - gap / 120)))
     wide = -gap.clamp(min=small)
     smooth = torch.where(gap < small, series, (wide.exp() - 1) / wide)
@@ -73,6 +89,12 @@ class _MeanPhi(torch.autograd.Function):
 
 
 def integrate(pieces: Pieces, training: bool = False) -> Tensor:
+    """∫ φ(N(t)) dt over all the pieces.
+
+    Args:
+        pieces: the linear pieces of N.
+        training: allow the gradient in closed form, which is faster and less exact.
+    """
     mean = _MeanPhi.apply if training and by_hand() else mean_phi
     return (pieces.length * mean(pieces.start, pieces.end)).sum(pieces.dim)
 
@@ -81,6 +103,10 @@ def solve(pieces: Pieces, target: Tensor) -> tuple[Tensor, Tensor, Tensor]:
     """The t at which the integral reaches `target` ≥ 0, N(t), and the part of `target` left over.
 
     Something is left over only when the pieces run out, and then t is their end. No gradients.
+
+    Args:
+        pieces: the linear pieces of N.
+        target: the integral to reach, shaped like the pieces without their axis.
     """
     length, start, end, dim = pieces
     tiny, last = torch.finfo(length.dtype).tiny, length.shape[dim] - 1

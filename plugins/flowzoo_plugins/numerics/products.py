@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from flowzoo_plugins.numerics.elementary import by_hand
 
 FEWEST_MULTIPLICATIONS = 1 << 21  # a smaller product does not repay oneDNN's start
+SHORTEST_SIDE = 5
 _SUITS = (
     torch.backends.mkldnn.is_available() and torch.backends.cpu.get_cpu_capability() == "AVX512"
 )
@@ -25,7 +26,7 @@ def _pays(a: Tensor, b: Tensor) -> bool:
         and _onednn_linear is not None
         and by_hand()
         and a.numel() * b.shape[1] >= FEWEST_MULTIPLICATIONS
-        and min(a.shape) > 4
+        and min(a.shape) >= SHORTEST_SIDE
         and a.is_cpu
         and a.dtype == b.dtype == torch.float32
         and bool(torch.backends.mkldnn.enabled)
@@ -34,13 +35,24 @@ def _pays(a: Tensor, b: Tensor) -> bool:
 
 
 def product(a: Tensor, b: Tensor, bias: Tensor | None = None) -> Tensor:
-    """a @ b + bias, for matrices and a bias that is a row or a column."""
+    """a @ b + bias.
+
+    Args:
+        a, b: matrices.
+        bias: a row or a column, if there is one.
+    """
     if not _pays(a, b):
         return a @ b if bias is None else torch.addmm(bias, a, b)
     return _Product.apply(a, b, bias)
 
 
 class Linear(nn.Linear):
+    """`nn.Linear` on (rows, inputs), through `product`.
+
+    Args:
+        in_features, out_features, bias, device, dtype: as in `nn.Linear`.
+    """
+
     def forward(self, x: Tensor) -> Tensor:
         return product(x, self.weight.T, self.bias)
 

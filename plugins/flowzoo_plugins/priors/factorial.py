@@ -10,25 +10,59 @@ LEAST_DF = 1e-3
 
 
 def independent(each: Distribution) -> Distribution:
+    """The joint distribution of independent coordinates.
+
+    Args:
+        each: a batch of distributions of one value, with the coordinates along its last axis.
+    """
     return distributions.Independent(each, 1, validate_args=False)
 
 
 class Normal(Prior):
-    """The standard normal."""
+    """The standard normal.
+
+    log p(z) = −z² / 2 − log(2π) / 2 for each coordinate.
+
+    Args:
+        features, context: how many values z has, and how many condition it.
+
+    Example:
+        >>> Normal(2)().log_prob(torch.zeros(2))  # −log 2π
+        tensor(-1.8379)
+    """
 
     def forward(self, context: Tensor | None = None) -> Distribution:
         return independent(distributions.Normal(self.zeros, self.zeros + 1, validate_args=False))
 
 
 class Exponential(Prior):
-    """The standard exponential, on [0, ∞)."""
+    """The standard exponential, on [0, ∞).
+
+    log p(z) = −z for each coordinate. It is the UNF's prior in
+    Shah, Deshpande and Goyal (2022), arXiv 2106.10535.
+
+    Args:
+        features, context: how many values z has, and how many condition it.
+    """
 
     def forward(self, context: Tensor | None = None) -> Distribution:
         return independent(distributions.Exponential(self.zeros + 1, validate_args=False))
 
 
 class StudentT(Prior):
-    """Student's t with `df` degrees of freedom, which each coordinate may learn."""
+    """Student's t with `df` degrees of freedom, which each coordinate may learn.
+
+    p(z) ∝ (1 + z² / ν)^(−(ν + 1) / 2) for each coordinate.
+
+    Args:
+        features, context: how many values z has, and how many condition it.
+        df: ν. The smaller it is, the heavier the tails.
+        learn: whether each coordinate learns its own ν, starting from `df`.
+
+    Example:
+        >>> StudentT(1, df=1.0)().log_prob(torch.zeros(1))  # Cauchy's, −log π
+        tensor(-1.1447)
+    """
 
     def __init__(
         self, features: int, context: int = 0, df: Positive = 5.0, learn: bool = False
@@ -66,7 +100,13 @@ _CAN_ASSEMBLE = _can_assemble()
 
 
 class Logistic(Prior):
-    """The standard logistic, log p(z) = −log(1 + eᶻ) − log(1 + e⁻ᶻ), as in NICE."""
+    """The standard logistic, log p(z) = −log(1 + eᶻ) − log(1 + e⁻ᶻ), as in NICE.
+
+    Dinh, Krueger and Bengio (2014), arXiv 1410.8516.
+
+    Args:
+        features, context: how many values z has, and how many condition it.
+    """
 
     def forward(self, context: Tensor | None = None) -> Distribution:
         return independent(_Logistic(self.zeros))

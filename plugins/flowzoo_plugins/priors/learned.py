@@ -32,7 +32,13 @@ def _normal(numbers: Tensor) -> Distribution:
 
 
 class ConditionalNormal(_Learned):
-    """A normal whose means and log-scales are linear in the context. It starts as the standard."""
+    """A normal whose means and log-scales are linear in the context. It starts as the standard.
+
+    p(z | c) = N(z; μ(c), diag σ(c)²), with σ held between 1/1000 and 1000.
+
+    Args:
+        features, context: how many values z has, and how many condition it.
+    """
 
     def __init__(self, features: int, context: int = 0) -> None:
         super().__init__(features, context, torch.zeros(2 * features))
@@ -42,7 +48,20 @@ class ConditionalNormal(_Learned):
 
 
 class Mixture(_Learned):
-    """A mixture of `components` diagonal normals, with learned weights, means and scales."""
+    """A mixture of `components` diagonal normals, with learned weights, means and scales.
+
+    p(z) = Σₖ πₖ N(z; μₖ, diag σₖ²). With a context, the logits of π, the means and the log-scales
+    are linear in it.
+
+    Args:
+        features, context: how many values z has, and how many condition it.
+        components: the number of normals.
+
+    Example:
+        >>> prior = Mixture(2, context=3, components=4)
+        >>> prior(torch.randn(5, 3)).sample().shape  # one z for each row of the context
+        torch.Size([5, 2])
+    """
 
     def __init__(
         self, features: int, context: int = 0, components: Annotated[int, Range(1, 4096)] = 8

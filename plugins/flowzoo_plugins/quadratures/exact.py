@@ -8,7 +8,11 @@ from flowzoo_plugins.numerics.elu_integral import integrate
 
 
 class Exact(Quadrature):
-    """The integral over each linear piece of N in closed form. It has no use for nodes."""
+    """The integral over each linear piece of N in closed form. It has no use for nodes.
+
+    Args:
+        count: ignored.
+    """
 
     needs_pieces = True
 

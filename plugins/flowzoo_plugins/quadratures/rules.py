@@ -15,7 +15,11 @@ def _angle(u: Tensor) -> Tensor:
 
 
 class Rectangle(Quadrature):
-    """The right-endpoint rectangle rule: nodes 1/Q, 2/Q, …, 1, each with weight 1/Q."""
+    """The right-endpoint rectangle rule: nodes 1/Q, 2/Q, …, 1, each with weight 1/Q.
+
+    Args:
+        count: Q, the number of nodes.
+    """
 
     def rule(self, count: int) -> tuple[Tensor, Tensor]:
         nodes = torch.arange(1, count + 1, dtype=torch.float64) / count
@@ -26,7 +30,11 @@ class Rectangle(Quadrature):
 
 
 class ClenshawCurtis(Quadrature):
-    """Nodes at the extrema of a Chebyshev polynomial; exact up to degree Q − 1."""
+    """Nodes at the extrema of a Chebyshev polynomial; exact up to degree Q − 1.
+
+    Args:
+        count: Q, the number of nodes.
+    """
 
     def rule(self, count: int) -> tuple[Tensor, Tensor]:
         n = count - 1
@@ -44,7 +52,11 @@ class ClenshawCurtis(Quadrature):
 
 
 class GaussLegendre(Quadrature):
-    """Nodes at the roots of a Legendre polynomial; exact up to degree 2Q − 1."""
+    """Nodes at the roots of a Legendre polynomial; exact up to degree 2Q − 1.
+
+    Args:
+        count: Q, the number of nodes.
+    """
 
     def rule(self, count: int) -> tuple[Tensor, Tensor]:
         nodes, weights = np.polynomial.legendre.leggauss(count)
