@@ -39,7 +39,7 @@ def our_step(model, x, optimizer=None, compile=False, **knobs):
     """The step that `fit` takes, by default with the model's own optimizer and precision."""
     flow = flowzoo.build(model, x.shape[1:], **knobs)
     flow.initialize(x.cpu())
-    optim = configure(x.cpu(), model, {}).optim
+    optim = configure(x.cpu(), model, {}).config.optim
     optim = replace(optim, name=optimizer or optim.name, lr=STILL, muon_lr=STILL, weight_decay=0)
     for part in flow.to(x.device).train().modules():
         if isinstance(part, flowzoo.Conditioner):

@@ -9,7 +9,7 @@ from pathlib import Path
 import torch
 
 import flowzoo
-from flowzoo.analysis.inpaint import inpaint, named_mask
+from flowzoo.images.inpaint import inpaint, named_mask
 from flowzoo.registry import find
 
 if __name__ == "__main__":

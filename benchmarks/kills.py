@@ -18,7 +18,7 @@ import pandas as pd
 
 # The command line, with checkpoints so frequent that kills land in mid-epoch and in mid-write.
 PROGRAM = """
-import flowzoo.cli, flowzoo.training.checkpoints as checkpoints
+import flowzoo.cli, flowzoo.runs.checkpoints as checkpoints
 checkpoints.SECONDS_BETWEEN_CHECKPOINTS = checkpoints.SECONDS_BETWEEN_VOTES = 0.03
 flowzoo.cli.main()
 """

@@ -13,7 +13,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from flowzoo.data.tables import write_table
+from flowzoo.tables.files import write_table
 
 COLUMNS = 20
 

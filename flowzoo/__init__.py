@@ -12,6 +12,7 @@ _HOMES = {
     "downloads": ["download"],
     "errors": ["FlowzooError"],
     "flow.autoregressive": ["Autoregressive"],
+    "flow.bending": ["choose_bend"],
     "flow.chain": ["Chain", "MakeLayers"],
     "flow.contracts": ["ALL", "Conditioner", "Layer", "Map", "MaskedConditioner", "Prior", "Shape"],
     "flow.coupling": ["Coupling"],
@@ -19,6 +20,7 @@ _HOMES = {
     "flow.quadrature": ["Integrand", "Pieces", "Quadrature"],
     "flow.roots": ["find_root"],
     "registry": ["Component", "Count", "Fraction", "Positive", "Range", "hookimpl", "register"],
+    "training.contracts": ["Diagnostic", "Encoded", "Objective", "Step"],
     "training.datamodules": ["ImageDataModule", "TableDataModule"],
     "training.module": ["FlowModule"],
 }
@@ -30,6 +32,7 @@ if TYPE_CHECKING:
     from flowzoo.downloads import download
     from flowzoo.errors import FlowzooError
     from flowzoo.flow.autoregressive import Autoregressive
+    from flowzoo.flow.bending import choose_bend
     from flowzoo.flow.chain import Chain, MakeLayers
     from flowzoo.flow.contracts import ALL, Conditioner, Layer, Map, MaskedConditioner, Prior, Shape
     from flowzoo.flow.coupling import Coupling
@@ -37,6 +40,7 @@ if TYPE_CHECKING:
     from flowzoo.flow.quadrature import Integrand, Pieces, Quadrature
     from flowzoo.flow.roots import find_root
     from flowzoo.registry import Component, Count, Fraction, Positive, Range, hookimpl, register
+    from flowzoo.training.contracts import Diagnostic, Encoded, Objective, Step
     from flowzoo.training.datamodules import ImageDataModule, TableDataModule
     from flowzoo.training.module import FlowModule
 else:

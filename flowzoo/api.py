@@ -1,27 +1,25 @@
 """`fit`, `fit_density`, `build` and `load`."""
 
-import math
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from functools import partial
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import torch
 
-from flowzoo.downloads import is_url
+from flowzoo import media
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble
-from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, plain_columns
 from flowzoo.flow.flow import Flow
-from flowzoo.flow.modelfile import read_model
-from flowzoo.registry import entries
-from flowzoo.zoo.catalog import find_weights, installed, is_zoo_name, locate
+from flowzoo.zoo.catalog import locate, locate_trained
 
 if TYPE_CHECKING:
+    from flowzoo.config.recipes import Plan
     from flowzoo.config.settings import RunConfig
-    from flowzoo.training.reverse import DensityFit, LogDensity
+    from flowzoo.inference.evidence import DensityFit
+    from flowzoo.training.target import LogDensity
 
 PathLike = str | os.PathLike[str]
 
@@ -57,7 +55,7 @@ def fit(
         overrides: config keys and their values, such as `{"model.width": 64}`.
         progress: whether to show the columns' kinds and a progress bar on standard error.
     """
-    from flowzoo.training.run import Run
+    from flowzoo.runs.run import Run
 
     if not (model is None or _is_path(model)):
         raise FlowzooError(
@@ -71,9 +69,9 @@ def fit(
     if _is_path(val):
         changes["data.val"], val = val, None
     changes = dict(overrides or {}) | {k: v for k, v in changes.items() if v is not None}
-    config = configure(data, None if model is None else os.fspath(model), changes)
+    plan = configure(data, None if model is None else os.fspath(model), changes)
     folder, data = None if out is None else Path(out), None if _is_path(data) else data
-    return Run(config, folder, data, val, resume=resume, progress=progress).train()
+    return Run(plan, folder, data, val, resume=resume, progress=progress).train().flow
 
 
 def fit_density(
@@ -96,10 +94,12 @@ def fit_density(
         model: its name, or the path of a model's YAML file.
         steps: of training, each on `data.batch_size` samples, 256 by default.
         draws: how many samples the effective sample size and log Z come from.
+        seed: of the weights and the draws.
+        progress: whether to show a bar and the result on standard error.
         dtype: of the flow, and of the rows that `log_density` gets.
         overrides: config keys and their values, such as `{"model.width": 64}`.
     """
-    from flowzoo.training.density import train_on_density
+    from flowzoo.inference.density import train_on_density
 
     for name, count in {"features": features, "steps": steps, "draws": draws}.items():
         if not hasattr(count, "__index__") or count < 1:
@@ -123,28 +123,21 @@ def _is_path(data: Any) -> bool:
     return isinstance(data, str | os.PathLike)
 
 
-def _is_pretrained(model: str) -> bool:
-    if not is_zoo_name(model):
-        return is_url(model)
-    if any(item.weights.name == model for item in installed()):
-        return True
-    try:
-        return bool(find_weights(model))
-    except FlowzooError:  # then it is reported as an unknown model
-        return False
+def _trained(model: str) -> dict[str, Any] | None:
+    """The `model` section that goes on training a trained model, if `model` is one."""
+    if (path := locate_trained(model)) is None:
+        return None
+    return {**(media.read_model(path).architecture or {}), "weights": str(path.absolute())}
 
 
-def configure(data: Any, model: str | None, overrides: Mapping[str, Any]) -> "RunConfig":
-    """The checked config for a source's name or path, or for data in memory."""
+def configure(data: Any, model: str | None, overrides: Mapping[str, Any]) -> "Plan":
+    """The checked plan for a source's name or path, or for data in memory."""
     from flowzoo.config.recipes import compose, recipe_for
-    from flowzoo.data.sources import are_images
 
-    named = any(entry.name == model for entry in entries("model"))
-    if model is not None and not named and _is_pretrained(model):
-        model = str(locate(model))
-    if _is_path(data):
-        return compose(recipe_for(data), model, overrides, are_images)
-    return compose({}, model, overrides, partial(are_images, data=data))
+    recipe, rows = (recipe_for(data), None) if _is_path(data) else ({}, data)
+    return compose(
+        recipe, model, overrides, lambda s: media.medium_name(s, rows) == media.IMAGE, _trained
+    )
 
 
 def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any) -> Flow:
@@ -172,21 +165,18 @@ def _built(
             "The shape is a number of columns or (channels, height, width), and the context a "
             f"number of values, not {shape} and {context}."
         )
-    sizes, images = tuple(map(int, sizes)), len(sizes) == 3
-    config = compose({}, model, overrides, lambda _: images)
-    config = config.for_data(Facts(images, math.prod(sizes), context=context))
-    codec: Codec
-    if images:
-        codec = ImageCodec(sizes, int(context))
-    else:
-        codec = TableCodec(plain_columns(sizes[0]), int(context))
-        codec.scaling = config.model["scaling"]
-    return assemble(config.architecture, codec), config
+    codec = media.plain_codec(tuple(map(int, sizes)), int(context))
+    facts = replace(Facts.of(codec), discrete=False)
+    config = compose({}, model, overrides, lambda _: facts.images, _trained).for_data(facts)
+    return assemble(config.architecture, codec.for_model(config.model)), config
 
 
 def load(model: PathLike) -> Flow:
     """A zoo model by its name, or the flow in a run folder, a model file or at a URL.
 
     It is on the CPU and in eval mode.
+
+    Args:
+        model: that name, path or URL.
     """
-    return read_model(locate(model))
+    return media.read_model(locate(model))

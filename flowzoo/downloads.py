@@ -29,11 +29,18 @@ def download(url: str, path: Path, checksum: str | None) -> Path:
     """`path`, fetched from `url` unless it is there and has the checksum, such as "sha256:…".
 
     The file appears only once it is whole and has passed the check.
+
+    Args:
+        url: an http or https address.
+        path: where the file is kept.
+        checksum: with its algorithm, or None to take whatever comes.
     """
     import pooch
     import requests
 
-    pooch.get_logger().setLevel(logging.WARNING)
+    logger = pooch.get_logger()
+    level = logger.level
+    logger.setLevel(logging.WARNING)
     fetch = pooch.HTTPDownloader(sys.stderr.isatty(), 1 << 16, timeout=TIMEOUT_SECONDS)
     try:
         return Path(pooch.retrieve(url, checksum, path.name, path.parent, downloader=fetch))
@@ -48,4 +55,6 @@ def download(url: str, path: Path, checksum: str | None) -> Path:
         cause = f"{path.parent} cannot be written ({error.strerror or error})"
     except ValueError:  # pooch's; those of requests are caught above
         cause = f"what came does not have the checksum {checksum}, and was thrown away"
+    finally:
+        logger.setLevel(level)
     raise FlowzooError(f"Cannot download {shown(url)} into {path.parent}: {cause}.")

@@ -1,4 +1,4 @@
-"""The one exception that stands for a user's mistake."""
+"""The one exception that stands for a user's mistake, and the one warning with a type."""
 
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -6,6 +6,10 @@ from difflib import get_close_matches
 
 class FlowzooError(ValueError):
     """Bad input. The message names the cause and the remedy; the command line exits with 2."""
+
+
+class Diverged(UserWarning):
+    """Training diverged, and went back to earlier weights."""
 
 
 def unknown(what: str, name: object, known: Iterable[str]) -> FlowzooError:

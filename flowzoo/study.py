@@ -13,13 +13,14 @@ from typing import Any
 import pandas as pd
 import torch
 
-from flowzoo.analysis.study_figures import draw_figure
+from flowzoo import runfolder
 from flowzoo.api import configure
+from flowzoo.config.recipes import Plan
 from flowzoo.config.settings import RunConfig
 from flowzoo.config.studies import Cell, read_study
-from flowzoo.data import runfolder
-from flowzoo.data.tables import write_table
-from flowzoo.errors import FlowzooError
+from flowzoo.errors import Diverged, FlowzooError
+from flowzoo.report.study_figures import draw_figure
+from flowzoo.tables.files import write_table
 
 RESULTS = "results.csv"
 
@@ -39,19 +40,20 @@ def run_study(
     study = read_study(name, overrides.pop("seeds", overrides.pop("seed", None)))
     if (out / RESULTS).exists() and not (out / "cells").is_dir():
         raise FlowzooError(f"{out} holds a {RESULTS} that no study wrote. Choose another --out.")
-    cells, configs = study.cells(overrides), {}
+    cells, plans = study.cells(overrides), {}
     folders = []
     for cell in cells:  # every config is checked before any work starts
-        config = configure(study.source, None, {"wandb.group": Path(name).stem} | cell.overrides)
+        plan = configure(study.source, None, {"wandb.group": Path(name).stem} | cell.overrides)
+        config = plan.config
         if (config.trainer.get("devices", 1), config.trainer.get("num_nodes", 1)) != (1, 1):
             raise FlowzooError("A study's cell runs in one process. Use --workers to run several.")
         folders.append(out / "cells" / _folder_name(cell, config))
-        configs[folders[-1]] = config
-    missing = {f: config for f, config in configs.items() if not (f / runfolder.METRICS).exists()}
-    done = len(configs) - len(missing)
-    on_progress(done, len(configs))
+        plans[folders[-1]] = plan
+    missing = {f: plan for f, plan in plans.items() if not (f / runfolder.METRICS).exists()}
+    done = len(plans) - len(missing)
+    on_progress(done, len(plans))
     for _ in _run_cells(missing, workers):
-        on_progress(done := done + 1, len(configs))
+        on_progress(done := done + 1, len(plans))
 
     histories = [pd.read_csv(folder / runfolder.HISTORY) for folder in folders]
     results = pd.DataFrame(map(_result, cells, folders, histories))
@@ -74,28 +76,27 @@ def _folder_name(cell: Cell, config: RunConfig) -> str:
     return f"{labels[:100]}_{digest}"
 
 
-def _run_cells(configs: dict[Path, RunConfig], workers: int | None) -> Iterator[None]:
+def _run_cells(plans: dict[Path, Plan], workers: int | None) -> Iterator[None]:
     """Yield as each cell ends. Small models gain more from processes than from threads."""
     cores = torch.get_num_threads()
-    workers = min(workers or (1 if torch.cuda.is_available() else cores), len(configs))
+    workers = min(workers or (1 if torch.cuda.is_available() else cores), len(plans))
     if workers <= 1:
-        yield from map(_run_cell, configs, configs.values())
+        yield from map(_run_cell, plans, plans.values())
         return
     spawn, threads = multiprocessing.get_context("spawn"), (max(1, cores // workers),)
     pool = ProcessPoolExecutor(workers, spawn, torch.set_num_threads, threads)
     try:
-        for future in as_completed([pool.submit(_run_cell, *item) for item in configs.items()]):
+        for future in as_completed([pool.submit(_run_cell, *item) for item in plans.items()]):
             yield future.result()
     finally:
         pool.shutdown(cancel_futures=True)
 
 
-def _run_cell(folder: Path, config: RunConfig) -> None:
-    from flowzoo.training.run import Run
+def _run_cell(folder: Path, plan: Plan) -> None:
+    from flowzoo.runs.run import Run
 
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", "Training diverged")  # results.csv records it
-        Run(config, folder, resume=True, progress=False, pictures=False).train()
+    with warnings.catch_warnings(action="ignore", category=Diverged):  # results.csv records it
+        Run(plan, folder, resume=True, progress=False, pictures=False).train()
 
 
 def _result(cell: Cell, folder: Path, history: pd.DataFrame) -> dict[str, Any]:

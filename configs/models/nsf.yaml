@@ -1,42 +1,23 @@
 # The autoregressive neural spline flow (Durkan et al. 2019).
 model:
-  depth: 3
-  width: 128
   hidden_layers: 2
   activation: silu
-  prior: normal
   bins: 8
-  scaling: robust
-  layers:
-    - asinh
-    - cholesky
-    - repeat: ${model.depth}
-      layers:
-        - name: autoregressive
-          flip: false
-          map:
-            name: spline
-            bins: ${model.bins}
-          conditioner:
-            name: masked-mlp
-            width: ${model.width}
-            hidden_layers: ${model.hidden_layers}
-            blocks: 0
-            activation: ${model.activation}
-            skip: false
-    # The other priors have heavy tails of their own.
-    - repeat: ${flowzoo.count:[${model.prior}], normal}
-      layers: [soft-tails]
+base:
+  name: stack
+  step:
+    name: autoregressive
+    flip: false
+    map:
+      name: spline
+      bins: ${model.bins}
+    conditioner:
+      name: masked-mlp
+      width: ${model.width}
+      hidden_layers: ${model.hidden_layers}
+      blocks: 0
+      activation: ${model.activation}
+      skip: false
 optim:
-  name: muon
-  lr: 1.0e-2
-  muon_lr: 3.0e-2
-  weight_decay: auto
-  effort: 8
-  average: 0.1
-  patience: 0.3
   compile: auto
   bfloat16: auto
-cases:
-  - when: {discrete: true}
-    optim: {effort: 20}

@@ -1,39 +1,23 @@
 # RealNVP (Dinh, Sohl-Dickstein and Bengio 2017): affine couplings, for tables and for images.
 model:
   depth: 6
-  width: 128
   hidden_layers: 2
-  prior: normal
   map: {name: affine, limit: 3.0}
-  scaling: robust
-  layers:
-    - asinh
-    - cholesky
-    - repeat: ${model.depth}
-      layers:
-        - name: coupling
-          flip: false
-          map: ${model.map}
-          conditioner:
-            name: mlp
-            width: ${model.width}
-            hidden_layers: ${model.hidden_layers}
-            activation: silu
-    # The other priors have heavy tails of their own.
-    - repeat: ${flowzoo.count:[${model.prior}], normal}
-      layers: [soft-tails]
+base:
+  name: stack
+  step:
+    name: coupling
+    flip: false
+    map: ${model.map}
+    conditioner:
+      name: mlp
+      width: ${model.width}
+      hidden_layers: ${model.hidden_layers}
+      activation: silu
 optim:
-  name: muon
-  lr: 1.0e-2
   muon_lr: 2.0e-2
-  weight_decay: auto
-  effort: 8
-  average: 0.1
-  patience: 0.3
   bfloat16: auto
 cases:
-  - when: {discrete: true}
-    optim: {effort: 20}
   - when: {images: true}
     model:
       depth: 4           # couplings before each squeeze, and again after it

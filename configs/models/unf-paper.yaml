@@ -25,7 +25,11 @@ model:
             outer_std: ${model.outer_std}
             train_outer: ${model.train_outer}
             # Only a single layer under the exponential prior maps [-1, inf) onto [0, inf).
-            offset: ${flowzoo.differ:[${model.prior}, ${model.depth}], [exponential, 1]}
+            offset:
+              if: ["${model.prior}", "${model.depth}"]
+              is: [exponential, 1]
+              then: false
+              else: true
           conditioner:
             name: masked-linear
             init: small

@@ -9,6 +9,8 @@ from flowzoo.cli import evaluate, fill, fit, interpolate, plugins, sample, score
 from flowzoo.cli.shared import say
 from flowzoo.errors import FlowzooError
 
+LARGEST_KEPT_BLOCK = 31 << 20
+
 app = typer.Typer(
     help="Train, evaluate and sample normalizing flows.",
     no_args_is_help=True,
@@ -29,6 +31,9 @@ app.command("plugins")(plugins.plugins)
 
 
 def main() -> None:
+    # Freeing one large block teaches glibc to keep such blocks, instead of asking the system for
+    # each temporary tensor anew. A library must not do that to its caller's process.
+    bytes(LARGEST_KEPT_BLOCK)
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     try:
         app(prog_name="flowzoo")

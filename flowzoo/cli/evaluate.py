@@ -20,12 +20,11 @@ def evaluate(
     as_json: Json = False,
 ) -> None:
     """Print the mean log-likelihood and its standard error."""
-    from flowzoo.analysis import evaluation
+    from flowzoo import runfolder
     from flowzoo.api import load
     from flowzoo.config.yamlio import literal, read_yaml
-    from flowzoo.data import runfolder
-    from flowzoo.data.loading import load_data, read_for
-    from flowzoo.data.sources import true_density
+    from flowzoo.media import load_data, read_for, true_density
+    from flowzoo.report import evaluation
     from flowzoo.zoo.catalog import find_weights, is_zoo_name
 
     data, overrides = source_and_overrides(words)

@@ -58,7 +58,7 @@ def fit(
     from flowzoo.api import configure
     from flowzoo.config.overrides import split_names
     from flowzoo.config.recipes import EXAMPLE
-    from flowzoo.data.runfolder import CONFIG
+    from flowzoo.runfolder import CONFIG
 
     source, overrides = source_and_overrides(words)
     columns = {"data.given": given, "data.drop": drop}
@@ -76,25 +76,24 @@ def fit(
                 f"{out} holds no run to resume. Start one: flowzoo fit SOURCE --out DIR."
             )
         source = str(out / CONFIG)
-    config = configure(source or EXAMPLE, model, overrides)
-    stem, name = Path(source or EXAMPLE).absolute().name.partition(".")[0], config.model["name"]
-    folder = out or Path("runs", stem if name in stem.split("-") else f"{stem}-{Path(name).name}")
+    plan = configure(source or EXAMPLE, model, overrides)
+    stem = Path(source or EXAMPLE).absolute().name.partition(".")[0]
 
-    from flowzoo.training.run import Run
+    from flowzoo.runs.run import Run
 
-    run = Run(config, folder, numbered=out is None, resume=resume)
-    flow = run.train()
-    if run.metrics:
-        _summarize(run, flow)
+    outcome = Run(plan, out, stem=None if out else stem, resume=resume).train()
+    if outcome.metrics:
+        _summarize(outcome)
 
 
-def _summarize(run: Any, flow: Any) -> None:
-    from flowzoo.analysis.evaluation import describe
-    from flowzoo.data.runfolder import MODEL, REPORT, SAMPLES
+def _summarize(outcome: Any) -> None:
+    from flowzoo.media import medium
+    from flowzoo.report.evaluation import describe
+    from flowzoo.runfolder import MODEL, REPORT, SAMPLES
 
-    metrics, folder = run.metrics, run.folder
+    metrics, folder, codec = outcome.metrics, outcome.folder, outcome.flow.codec
     print(
-        f"Trained {run.config.model['name']} ({metrics['parameters']:,} parameters) in "
+        f"Trained {outcome.config.model['name']} ({metrics['parameters']:,} parameters) in "
         f"{metrics['fit_seconds']:.1f} s, "
         f"and kept step {metrics['best_step']:,} of {metrics['steps']:,}."
     )
@@ -102,16 +101,11 @@ def _summarize(run: Any, flow: Any) -> None:
         for i, line in enumerate(describe(metrics[split]) if split in metrics else []):
             print(f"{'' if i else title:<12}{line}")
     lines = {"Model": folder / MODEL, "Picture": folder / SAMPLES, "Report": folder / REPORT}
-    if run.offline_record:
-        lines["W&B"] = shlex.join(["wandb", "sync", os.path.relpath(run.offline_record)])
+    if outcome.offline_record:
+        lines["W&B"] = shlex.join(["wandb", "sync", os.path.relpath(outcome.offline_record)])
     command = ["flowzoo", "sample", str(folder)]
-    for column in flow.codec.given:
-        center = flow.codec.context_coder.scaler.center[flow.codec.given.index(column)]
-        command += [
-            "--given",
-            f"{column.name}={column.levels[0] if column.levels else f'{center:.6g}'}",
-        ]
-    ending = "png" if len(flow.codec.row_shape) == 3 else "csv"
-    lines["Next"] = shlex.join([*command, "-o", f"samples.{ending}"])
+    for name, value in codec.context_coder.example().items():
+        command += ["--given", f"{name}={value}"]
+    lines["Next"] = shlex.join([*command, "-o", f"samples.{medium(codec.medium).SAMPLE_ENDING}"])
     for title, line in lines.items():
         print(f"{title:<12}{line}")

@@ -22,11 +22,12 @@ def interpolate(
 
     from flowzoo.api import load
     from flowzoo.config.overrides import parse_overrides
-    from flowzoo.data.images import write_images
+    from flowzoo.images.files import write_images
+    from flowzoo.media import IMAGE
 
     check_output(output, model, data)
     flow = load(model)
-    if len(flow.codec.shape) != 3:
+    if flow.codec.medium != IMAGE:
         raise FlowzooError("This command takes an image model. For a table, use Flow.interpolate.")
     images = images_of(flow, data, parse_overrides(words or []))[: n + 1]
     if len(images) < 2:

@@ -70,7 +70,7 @@ def is_dataset(data: str) -> bool:
 
 def images_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Rows":
     """The images of a file or folder, or the test images of a named data set."""
-    from flowzoo.data.loading import load_data, read_for
+    from flowzoo.media import load_data, read_for
 
     if not is_dataset(data):
         return read_for(flow.codec, data, reading(overrides))

@@ -1,7 +1,6 @@
 """Changing a config tree: merging another over it, and setting dotted keys."""
 
 import csv
-import json
 import os
 import re
 from collections.abc import Iterable, Mapping
@@ -9,7 +8,7 @@ from copy import deepcopy
 from typing import Any
 
 from flowzoo.config.settings import COLUMN_LISTS, SECTIONS, TEXT
-from flowzoo.config.yamlio import literal, parse_value
+from flowzoo.config.yamlio import literal, parse_value, resolve
 from flowzoo.errors import FlowzooError, unknown
 
 MODEL_KEYS = ("name", "layers", "prior", "scaling", "weights")
@@ -116,12 +115,15 @@ def _check_knob(tree: dict[str, Any], knob: str) -> None:
         return
     if knob not in model:
         raise unknown("key", f"model.{knob}", [f"model.{name}" for name in model])
-    if model.get("weights") and not re.search(r"\$\{", json.dumps(model)):
+    try:
+        resolve(tree | {"model": {key: model[key] for key in model if key != knob}})
+    except FlowzooError:  # so something refers to it
+        return
+    if model.get("weights"):
         raise FlowzooError(
             f"A trained model keeps its layers, so model.{knob} would change nothing."
         )
-    if not re.search(rf"\$\{{[\w.]*\b{re.escape(knob)}\b", json.dumps(tree)):
-        raise FlowzooError(
-            f"model.{knob} would change nothing, since this config's layers do not refer to it. "
-            "Change model.layers instead."
-        )
+    raise FlowzooError(
+        f"model.{knob} would change nothing, since this config's layers do not refer to it. "
+        "Change model.layers instead."
+    )

@@ -6,14 +6,14 @@ from dataclasses import dataclass, field, fields, is_dataclass
 from typing import Annotated, Any, Literal, TypeVar
 
 from flowzoo.errors import FlowzooError, unknown
+from flowzoo.flow.codec import Codec
 from flowzoo.registry import Count, Fraction, Positive, Range, check_options
 from flowzoo.registry.options import parameters
 
 Seed = Annotated[int, Range(0, 2**32 - 1)]
-Diagnostic = Literal["weight_distance", "pseudo_gap", "linear_gap"]
 
 
-@dataclass
+@dataclass(frozen=True)
 class DataSettings:
     dataset: Any = None
     path: str | None = None
@@ -27,6 +27,8 @@ class DataSettings:
     weight: str | None = None
     kinds: dict[str, Any] = field(default_factory=dict)
     infer: bool = True
+    min_count: Count = 5
+    missing: list[str] | None = None
     resize: Count | list[Count] | None = None
     label: str | None = None
     encoding: str = "utf-8"
@@ -36,8 +38,9 @@ class DataSettings:
     skip: Annotated[int, Range(0)] | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class OptimSettings:
+    objective: Any = "likelihood"
     name: Literal["muon", "adam", "sgd"] = "adam"
     lr: Positive = 1e-3
     muon_lr: Positive = 1e-2
@@ -61,7 +64,7 @@ def module_settings(optim: OptimSettings) -> dict[str, Any]:
     return {key: value for key, value in vars(optim).items() if key not in RUN_ONLY}
 
 
-@dataclass
+@dataclass(frozen=True)
 class WandbSettings:
     mode: Literal["offline", "online", "disabled"] | None = None
     project: str = "flowzoo"
@@ -70,7 +73,7 @@ class WandbSettings:
     name: str | None = None
 
 
-@dataclass
+@dataclass(frozen=True)
 class Facts:
     """What is known of the data. A model's YAML may choose its settings by these."""
 
@@ -80,8 +83,13 @@ class Facts:
     context: int = 0
     discrete: bool = False
 
+    @classmethod
+    def of(cls, codec: Codec, rows: float = math.inf) -> "Facts":
+        images = codec.medium == "image"
+        return cls(images, math.prod(codec.shape), rows, codec.context, codec.discrete)
 
-@dataclass
+
+@dataclass(frozen=True)
 class When:
     images: bool | None = None
     discrete: bool | None = None
@@ -94,12 +102,9 @@ class When:
         return small and all(wanted in (None, found) for wanted, found in kinds)
 
 
-@dataclass
+@dataclass(frozen=True)
 class RunConfig:
-    """A resolved, checked config. `architecture` follows from `model`.
-
-    `for_data` gives it again for data whose size has become known.
-    """
+    """A resolved, checked config. `architecture` follows from `model`."""
 
     seed: Seed = 0
     data: DataSettings = field(default_factory=DataSettings)
@@ -107,16 +112,17 @@ class RunConfig:
     optim: OptimSettings = field(default_factory=OptimSettings)
     trainer: dict[str, Any] = field(default_factory=dict)
     wandb: WandbSettings = field(default_factory=WandbSettings)
-    metrics: list[Diagnostic] = field(default_factory=list)
-    architecture: dict[str, Any] = field(default_factory=dict, init=False)
-    for_data: Callable[[Facts], "RunConfig"] = field(init=False, compare=False, repr=False)
+    metrics: list[Any] = field(default_factory=list)
+    architecture: dict[str, Any] = field(default_factory=dict)
 
     def tree(self) -> dict[str, Any]:
         values = {key: getattr(self, key) for key in SECTIONS}
         return {k: vars(v).copy() if is_dataclass(v) else v for k, v in values.items()}
 
 
-SECTIONS = [item.name for item in fields(RunConfig) if item.init]
+SECTIONS = [item.name for item in fields(RunConfig) if item.name != "architecture"]
+
+GROUPS = ("data", "model", "optim", "trainer", "wandb")
 
 # Settings that hold text, which YAML must not turn into a number, a truth value or a list.
 TEXT = {

@@ -7,8 +7,8 @@ from itertools import product
 from pathlib import Path
 from typing import Any
 
+from flowzoo.config.models import is_yaml
 from flowzoo.config.overrides import dotted
-from flowzoo.config.recipes import is_yaml
 from flowzoo.config.settings import Seed, checked
 from flowzoo.config.yamlio import read_yaml
 from flowzoo.errors import FlowzooError, unknown

@@ -1,11 +1,12 @@
 """YAML text to plain trees and back, and `${...}` interpolation, all through OmegaConf."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
 import yaml
-from omegaconf import OmegaConf
+from omegaconf import ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
 from flowzoo.errors import FlowzooError
@@ -13,9 +14,23 @@ from flowzoo.errors import FlowzooError
 MAX_BYTES = 1 << 20
 _FAULTS = (yaml.YAMLError, OmegaConfBaseException, RecursionError)
 
-OmegaConf.register_resolver("flowzoo.differ", lambda a, b: list(a) != list(b), replace=True)
-OmegaConf.register_resolver("flowzoo.count", lambda a, b: list(a).count(b), replace=True)
-OmegaConf.register_resolver("flowzoo.divide", lambda a, b: a / b, replace=True)
+CONDITION_KEYS = {"if", "is", "then", "else"}
+
+
+def _by_name(value: Any) -> Any:
+    """`value` with each component, however it is spelt, as its name."""
+    if isinstance(value, Mapping):
+        return value.get("name", value)
+    return [*map(_by_name, value)] if isinstance(value, list | ListConfig) else value
+
+
+RESOLVERS: dict[str, Any] = {
+    "differ": lambda a, b: _by_name(a) != _by_name(b),
+    "count": lambda items, item: _by_name(items).count(item),
+    "divide": lambda a, b: a / b,
+}
+for _name, _resolver in RESOLVERS.items():
+    OmegaConf.register_resolver(f"flowzoo.{_name}", _resolver, replace=True)
 
 
 def _cause(error: BaseException) -> str:
@@ -38,9 +53,8 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except UnicodeError as error:
         raise FlowzooError(f"{path} is not UTF-8 text. Save it as UTF-8.") from error
     except (*_FAULTS, AssertionError) as error:
-        hint = " Use plain spaces, not tabs or non-breaking ones." * bool(
-            {"\t", "\xa0"} & set(text)
-        )
+        odd_spaces = "\t" in text or "\xa0" in text
+        hint = " Use plain spaces, not tabs or non-breaking ones." if odd_spaces else ""
         raise FlowzooError(f"{path} is not a valid YAML config: {_cause(error)}.{hint}") from error
     if not isinstance(tree, dict) or not tree:
         raise FlowzooError(f"{path} must hold keys and values, such as 'model: unf'.")
@@ -55,11 +69,31 @@ def parse_value(key: str, text: str) -> Any:
 
 
 def resolve(tree: dict[str, Any]) -> dict[str, Any]:
+    """The tree with its interpolations, and then its conditions, replaced by their values."""
     try:
-        return OmegaConf.to_container(OmegaConf.create(tree), resolve=True)  # type: ignore[return-value]
+        return _decided(OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
     except _FAULTS as error:
         where = getattr(error, "full_key", None) or "the config"
         raise FlowzooError(f"Cannot resolve {where}: {_cause(error)}.") from error
+
+
+def _is_condition(node: Any) -> bool:
+    return isinstance(node, dict) and {"if", "then"} <= node.keys()
+
+
+def _decided(node: Any) -> Any:
+    """Each `{if: A, is: B, then: C, else: D}` as C or D. In a list, no `else` means no item."""
+    if _is_condition(node):
+        if extra := node.keys() - CONDITION_KEYS:
+            raise FlowzooError(f"A condition has the keys if, is, then and else, not {extra}.")
+        holds = _by_name(_decided(node["if"])) == _by_name(node.get("is", True))
+        return _decided(node["then"] if holds else node.get("else"))
+    if isinstance(node, dict):
+        return {key: _decided(value) for key, value in node.items()}
+    if isinstance(node, list):
+        pairs = zip(node, map(_decided, node), strict=True)
+        return [value for item, value in pairs if not (value is None and _is_condition(item))]
+    return node
 
 
 def literal(value: Any) -> Any:

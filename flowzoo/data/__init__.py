@@ -1,1 +1,1 @@
-"""Reading and writing tables and images."""
+"""What tables and images have in common as data."""

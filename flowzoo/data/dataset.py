@@ -5,7 +5,7 @@ from pathlib import Path
 
 from torch import Tensor
 
-from flowzoo.flow.codecs import Codec
+from flowzoo.flow.codec import Codec
 
 
 @dataclass
@@ -69,3 +69,7 @@ class RunData:
     @property
     def held_out(self) -> Rows:
         return self.val if self.test is None else self.test
+
+    def unmodelled(self) -> list[tuple[str, str, str]]:
+        """The columns that are left out, as lines for `Codec.summary`."""
+        return [(name, "left out", str(reason)) for name, reason in self.left_out.items()]

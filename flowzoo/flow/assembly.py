@@ -6,7 +6,7 @@ from typing import Any
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.budget import allocation_limit
 from flowzoo.flow.chain import made
-from flowzoo.flow.codecs import Codec
+from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
 from flowzoo.registry import complete, factory, names_in
 

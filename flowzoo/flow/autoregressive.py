@@ -4,12 +4,17 @@ import torch
 from torch import Tensor
 
 from flowzoo.errors import FlowzooError
-from flowzoo.flow.contracts import MaskedConditioner, Shape
+from flowzoo.flow.contracts import LIGHT_LAYER_ROOM, MaskedConditioner, Shape
 from flowzoo.flow.structure import Conditioned, MakeConditioner, MakeMap
+
+LEAST_FOOTPRINT, STEPPING_ROOM = 128, 64
 
 
 class Autoregressive(Conditioned):
-    """yᵢ = map(xᵢ; conditioner(x₁, …, xᵢ₋₁)). `flip` takes the coordinates last to first."""
+    """yᵢ = map(xᵢ; conditioner(x₁, …, xᵢ₋₁)) (Papamakarios, Pavlakou and Murray 2017).
+
+    `conditioner` must be a masked one. `flip` takes the coordinates last to first.
+    """
 
     conditioner: MaskedConditioner
 
@@ -36,9 +41,8 @@ class Autoregressive(Conditioned):
         """A conditioner that steps gives one coordinate's parameters at a time."""
         if type(self.conditioner).steps is MaskedConditioner.steps:
             return self.footprint
-        return max(
-            128, self.features // 8, self.map.params, self.map.footprint, self.footprint // 64
-        )
+        shares = self.features // LIGHT_LAYER_ROOM, self.footprint // STEPPING_ROOM
+        return max(LEAST_FOOTPRINT, *shares, self.map.params, self.map.footprint)
 
     def _ordered(self, x: Tensor) -> Tensor:
         return x.flatten(1).flip(1) if self.flip else x.flatten(1)

@@ -1,5 +1,6 @@
 """Layers one after another: the body of a flow, and of a layer that holds layers."""
 
+import math
 from collections.abc import Callable, Iterable, Iterator
 from typing import Annotated, Literal
 
@@ -15,10 +16,8 @@ MakeLayers = Annotated[list[Callable[..., Layer]], Component("layer")]
 
 CHUNK_VALUES = {"cpu": 1 << 20}
 CHUNK_VALUES_ELSEWHERE = 1 << 26
-
-# glibc gives large freed blocks back to the system, and faulting them in again can take longer
-# than a chunk's arithmetic. Freeing one block of just under 32 MiB raises that threshold to it.
-torch.empty(31 << 20, dtype=torch.uint8)
+# Each chunk reads all the weights, so very many of them get up to four times the rows.
+MANY_WEIGHTS, MOST_ROW_FACTOR = 1 << 21, 4
 
 
 def rows_at_once(footprint: int, device: torch.device) -> int:
@@ -34,7 +33,10 @@ def made(layers: Iterable[Callable[..., Layer]], shape: Shape, context: int) -> 
 
 
 class Chain(nn.ModuleList):
-    """The layers in turn, joined where one's range is not the line, and ending on `codomain`."""
+    """`layers` in turn, on rows of `shape`.
+
+    They are joined where one's range is not the line, and end on the range `codomain`.
+    """
 
     def __init__(
         self,
@@ -50,13 +52,14 @@ class Chain(nn.ModuleList):
         super().__init__(joined + joins(shape, reached, codomain))
         self.output_shape = shape
         self.footprint = max([torch.Size(shape).numel(), *(layer.footprint for layer in self)])
-        # Each chunk reads all the weights, so very many of them get up to four times the rows.
         weights = max((weight.numel() for weight in self.parameters()), default=0)
-        self.footprint = -(-self.footprint // min(1 + (weights >> 21), 4))
+        factor = min(1 + weights // MANY_WEIGHTS, MOST_ROW_FACTOR)
+        self.footprint = math.ceil(self.footprint / factor)
         self.inverse_footprint = max([1, *(layer.inverse_footprint for layer in self)])
 
     @classmethod
     def of(cls, layers: MakeLayers, shape: Shape, context: int = 0) -> "Chain":
+        """The chain of the `layers` that an option names, for this `shape` and `context`."""
         return cls(shape, made(layers, shape, context))
 
     def __iter__(self) -> Iterator[Layer]:

@@ -12,6 +12,7 @@ from flowzoo.flow.roots import find_root, with_gradients
 
 Shape = tuple[int, ...]
 ALL = slice(None)
+LIGHT_LAYER_ROOM = 8
 
 
 class Part(nn.Module):
@@ -27,8 +28,11 @@ class Part(nn.Module):
 class Layer(Part):
     """A bijection. A subclass writes `forward` and `inverse`; the rest has defaults.
 
-    Attributes:
+    Args:
         shape: of one input row.
+        context: how many values condition each row. With 0, the methods get None for it.
+
+    Attributes:
         output_shape: of one output row, with as many values as `shape`.
         codomain: the range of each output value. Outputs beyond it have no density.
         footprint: values in the largest temporary tensor for one row, which sizes the chunks.
@@ -47,7 +51,8 @@ class Layer(Part):
     def inverse_footprint(self) -> int:
         """`footprint`, for the inverse. A light layer leaves room for more rows, which a layer
         that takes one coordinate at a time needs."""
-        return self.footprint if self.footprint > self.features else self.features // 8
+        light = self.footprint <= self.features
+        return self.features // LIGHT_LAYER_ROOM if light else self.footprint
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """y, (rows, *output_shape), and log |det ∂y/∂x|, (rows,)."""
@@ -72,8 +77,6 @@ class Map(Part):
     codomain: constraints.Constraint = constraints.real
     footprint = 0
     """Values in the largest temporary tensor for one coordinate, if it exceeds `params`."""
-    squared: tuple[str, ...] = ()
-    """Own parameters whose squares are the weights of `network`."""
 
     def __init__(self, features: int) -> None:
         super().__init__()
@@ -95,21 +98,19 @@ class Map(Part):
         x = find_root(partial(self.forward, params=params, at=at), y)
         return x, -self.forward(x, params, at)[1]
 
-    def network(self, x: Tensor, params: Tensor) -> Tensor:
-        """What a pseudo-network linearizes: the map itself, unless it models its derivative."""
-        return self.forward(x, params)[0]
-
     def finish(self, x: Tensor, params: Tensor) -> None:
         """As `Layer.finish`, with the conditioner's parameters for x."""
 
 
 class Conditioner(Part):
-    """A network that gives a map's parameters: (rows, *inputs) to (rows, *outputs, params)."""
+    """A network that gives a map's parameters: (rows, *inputs) to (rows, *outputs, params).
+
+    `inputs` and `outputs` are the shapes of one row of what it sees and of what the map changes,
+    `params` is the map's count for each value, and `context` values condition each row.
+    """
 
     low_precision = False
     """Set by training: run in bfloat16 while in training mode."""
-    goes_with: str | None = None
-    """The name of the one map that it can serve, if it cannot serve them all."""
 
     def __init__(self, inputs: Shape, outputs: Shape, params: int, context: int = 0) -> None:
         super().__init__()
@@ -154,7 +155,7 @@ class MaskedConditioner(Conditioner):
 
 
 class Prior(nn.Module):
-    """The distribution of z, with event shape (features,)."""
+    """The distribution of `features` latent values, which may depend on `context` values."""
 
     zeros: Tensor
     """(features,), on the flow's device and in its precision."""

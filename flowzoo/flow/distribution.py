@@ -1,6 +1,6 @@
 """A flow behind the interface of `torch.distributions`."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -8,16 +8,13 @@ from torch.distributions import Distribution, constraints
 
 from flowzoo.errors import FlowzooError
 
-if TYPE_CHECKING:
-    from flowzoo.flow.flow import Flow
-
 
 class FlowDistribution(Distribution):
     """The batch shape is that of the context, and the event shape that of one row."""
 
     arg_constraints: dict[str, constraints.Constraint] = {}  # noqa: RUF012
 
-    def __init__(self, flow: "Flow", context: Tensor | None, batch: Any = None) -> None:
+    def __init__(self, flow: Any, context: Tensor | None, batch: Any = None) -> None:
         self.flow, self.context = flow, context
         self.has_rsample = flow.has_rsample and not flow.codec.discrete
         self._contexts = torch.Size(() if context is None else context.shape[:-1])
@@ -26,10 +23,7 @@ class FlowDistribution(Distribution):
 
     @property
     def support(self) -> constraints.Constraint:
-        each = (
-            constraints.integer_interval(0, 255) if len(self.event_shape) == 3 else constraints.real
-        )
-        return constraints.independent(each, len(self.event_shape))
+        return constraints.independent(self.flow.codec.support, len(self.event_shape))
 
     def expand(self, batch_shape: Any, _instance: Any = None) -> "FlowDistribution":
         context = None if self.context is None else self.context.expand(*batch_shape, -1)

@@ -12,21 +12,31 @@ from torch.distributions import constraints
 
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.chain import Chain, cut, rows_at_once
-from flowzoo.flow.codecs import Codec, TableCodec, as_tensor
+from flowzoo.flow.codec import Codec, as_tensor
 from flowzoo.flow.contracts import Layer, Part, Prior
 from flowzoo.flow.distribution import FlowDistribution
+from flowzoo.flow.saving import write_model
 from flowzoo.flow.support import elementwise, outside
 
 if TYPE_CHECKING:
     import pandas as pd
 
 Compute = Callable[[Tensor, Tensor | None], Tensor]
+FINISHING_ROWS = 256
 
 
 class Flow(nn.Module):
     """log p(x) = log prior(f(x)) + log |det ∂f/∂x|, with x in the user's units.
 
-    Get one from `flowzoo.fit`, `flowzoo.load` or `flowzoo.build`.
+    Get one from `flowzoo.fit`, `flowzoo.load` or `flowzoo.build`. In every method, rows are a
+    tensor, an array or a DataFrame, and `context` is what a conditional model is given: one for
+    all rows or one for each, with given columns also by name.
+
+    Args:
+        codec: between the user's rows and what the layers take.
+        layers: from the data's side to the prior's.
+        prior: the distribution of z.
+        architecture: the specs that the layers and the prior were made from, for the model file.
     """
 
     initialized: Tensor
@@ -51,7 +61,7 @@ class Flow(nn.Module):
     # What users call.
 
     def log_prob(self, x: Any, context: Any = None) -> Tensor:
-        """The log-density of each row of a tensor, array or DataFrame; for images a lower bound.
+        """The log-density of each row of `x`, in nats; for images a lower bound.
 
         A row with NaN gives NaN. In eval mode, only a tensor's result carries gradients.
         """
@@ -63,7 +73,7 @@ class Flow(nn.Module):
         return self.log_prob(x, context)
 
     def encode(self, x: Any, context: Any = None) -> Tensor:
-        """The flat latent z of each row. A discrete value stands at the middle of its noise."""
+        """The flat latent z of each row of `x`. A discrete value is at the middle of its noise."""
         return self._over_data(self._encode, x, context)
 
     def decode(self, z: Any, context: Any = None) -> Tensor:
@@ -73,7 +83,7 @@ class Flow(nn.Module):
             raise FlowzooError(
                 f"z needs {self.features} values in each row, but has shape {tuple(z.shape)}."
             )
-        context = self.codec.check_context(context)
+        context = self.codec.context_coder.check(context)
         rows = self._over_rows(self._decode, z, (self.features,), context, inverse=True)
         return self.codec.rounded(rows, self.dtype)
 
@@ -90,9 +100,7 @@ class Flow(nn.Module):
     @torch.no_grad()
     def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
         """n rows of a table under the names of its columns: float64, and categories as labels."""
-        if not isinstance(self.codec, TableCodec):
-            raise FlowzooError("An image model has no columns. Use sample().")
-        context = self.codec.check_context(context)
+        context = self.codec.context_coder.check(context)
         rows = self.draw(n, context, temperature)
         if context is not None:
             context = context.expand(*rows.shape[:-1], -1).flatten(0, -2)
@@ -106,12 +114,10 @@ class Flow(nn.Module):
 
     def distribution(self, context: Any = None) -> FlowDistribution:
         """This flow as a `torch.distributions.Distribution`."""
-        return FlowDistribution(self, self.codec.check_context(context))
+        return FlowDistribution(self, self.codec.context_coder.check(context))
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write the whole model to one safetensors file."""
-        from flowzoo.flow.modelfile import write_model
-
+        """Write the whole model to one safetensors file at `path`."""
         write_model(self, Path(path))
 
     @property
@@ -160,7 +166,7 @@ class Flow(nn.Module):
     @torch.no_grad()
     def finish(self, rows: Tensor, context: Tensor | None = None) -> None:
         """Let each layer settle what evaluation depends on."""
-        self._visit("finish", rows, context, min(self.chunk_rows, 256))
+        self._visit("finish", rows, context, min(self.chunk_rows, FINISHING_ROWS))
 
     def projections(self) -> list[Callable[[], None]]:
         """What to call, with gradients off, after each optimizer step."""
@@ -176,20 +182,27 @@ class Flow(nn.Module):
             raise FlowzooError(f"The number of samples must be a whole number from 0, not {n}.")
         if not 0 <= temperature < math.inf:
             raise FlowzooError(f"The temperature must be a number from 0, not {temperature}.")
-        context = self.codec.check_context(context)
+        context = self.codec.context_coder.check(context)
         size += () if context is None else tuple(context.shape[:-1])
 
         def some(rows: Tensor, context: Tensor | None) -> Tensor:
+            if context is not None:
+                self.codec.context_coder.require_known(context)
             encoded = self.encode_context(context)
-            if encoded is not None and not encoded.isfinite().all():
-                known = "; ".join(
-                    f"{c.name}: {c.domain()}" for c in self.codec.context_coder.columns
-                )
-                raise FlowzooError(f"The context has an empty or unknown value. It takes {known}.")
             rows = self._decode(self.prior.tempered(len(rows), encoded, temperature), context)
             return self.codec.rounded(rows, self.dtype) if rounded else rows
 
         return self._over_rows(some, torch.empty(*size, 0), (0,), context, inverse=True)
+
+    def draw_scored(self, count: int) -> tuple[Tensor, Tensor]:
+        """`count` rows of a model of plain numbers, and their log-density, both with gradients."""
+        prior = self.prior(None)
+        if not prior.has_rsample:
+            raise FlowzooError("This prior's samples have no gradient. Choose another, as normal.")
+        z = prior.rsample(torch.Size([count]))
+        x, log_det = self.layers.inverse(z.unflatten(1, self.layers.output_shape))
+        rows = self.codec.decode(x)
+        return rows, prior.log_prob(z) - log_det + self.codec.encode(rows.detach())[1]
 
     @property
     def chunk_rows(self) -> int:
@@ -214,7 +227,7 @@ class Flow(nn.Module):
         self.layers.visit(step, torch.cat(parts), context)
 
     def _over_data(self, compute: Compute, data: Any, context: Any) -> Tensor:
-        rows, context = self.codec.check(data), self.codec.check_context(context, data)
+        rows, context = self.codec.check(data), self.codec.context_coder.check(context, data)
         return self._over_rows(compute, rows, self.codec.row_shape, context)
 
     def _over_rows(

@@ -21,7 +21,10 @@ def with_gradients(f: Increasing, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]
 
 
 def find_root(f: Increasing, y: Tensor) -> Tensor:
-    """Newton's method in a bracket that starts as the whole line. NaN where there is no root."""
+    """The x with f(x) = `y`, for an `f` that gives its value and log-slope. NaN if there is none.
+
+    This is Newton's method, in a bracket that starts as the whole line.
+    """
     tolerance = torch.finfo(y.dtype).eps ** 0.75
 
     def unfinished(count: Tensor, *state: Tensor) -> Tensor:

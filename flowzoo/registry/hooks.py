@@ -10,8 +10,17 @@ hookimpl = pluggy.HookimplMarker("flowzoo")
 
 # For each kind of component, how many leading arguments of its constructor come from flowzoo.
 # The arguments after those are its options, which come from a config.
-KINDS = {"layer": 2, "map": 1, "conditioner": 4, "prior": 2, "quadrature": 1, "dataset": 0}
-CONFIG_FOLDERS = {"model": "models", "recipe": "recipes", "study": "studies"}
+KINDS = {
+    "layer": 2,
+    "map": 1,
+    "conditioner": 4,
+    "prior": 2,
+    "quadrature": 1,
+    "dataset": 0,
+    "objective": 2,
+    "diagnostic": 1,
+}
+CONFIG_FOLDERS = {"model": "models", "base": "bases", "recipe": "recipes", "study": "studies"}
 
 
 class Hooks(Protocol):
@@ -40,8 +49,16 @@ class Hooks(Protocol):
         """Subclasses of `flowzoo.Dataset`, by name."""
 
     @hookspec
+    def flowzoo_objectives(self) -> dict[str, type]:
+        """Subclasses of `flowzoo.Objective`, by name."""
+
+    @hookspec
+    def flowzoo_diagnostics(self) -> dict[str, type]:
+        """Subclasses of `flowzoo.Diagnostic`, by name."""
+
+    @hookspec
     def flowzoo_configs(self) -> Path:
-        """A folder with YAML files in `models/`, `recipes/` and `studies/`."""
+        """A folder with YAML files in `models/`, `bases/`, `recipes/` and `studies/`."""
 
     @hookspec
     def flowzoo_weights(self) -> Path:

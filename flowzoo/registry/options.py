@@ -64,12 +64,17 @@ def check_options(
         if value is parameter.empty:
             raise FlowzooError(f"The {owner} option '{name}' is missing, and has no default.")
         if name in given and not _conforms(value, parameter.annotation):
+            hint = _QUOTING if _takes_text(parameter.annotation) else ""
             raise FlowzooError(
                 f"The {owner} option '{name}' must be {_describe(parameter.annotation)}, "
-                f"not {value!r}." + _QUOTING * ("text" in _describe(parameter.annotation))
+                f"not {value!r}.{hint}"
             )
         options[name] = value
     return options
+
+
+def _takes_text(hint: Any) -> bool:
+    return hint is str or any(map(_takes_text, get_args(hint)))
 
 
 def _conforms(value: Any, hint: Any) -> bool:

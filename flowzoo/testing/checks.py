@@ -13,7 +13,6 @@ import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor
 
-from flowzoo.flow.codecs import ImageCodec
 from flowzoo.flow.flow import Flow
 from flowzoo.testing.cubature import mass_by_cell
 
@@ -39,11 +38,7 @@ def _contexts(flow: Flow, *rows: int) -> Tensor | None:
 
 
 def _rows(flow: Flow, count: int, spread: float = 1.0) -> Tensor:
-    """Rows in the user's units, about `spread` standard deviations out."""
-    shape = (count, *flow.codec.shape)
-    if isinstance(flow.codec, ImageCodec):
-        return torch.randint(256, shape, dtype=torch.uint8)
-    return flow.codec.decode(torch.randn(shape, dtype=torch.float64) * spread)
+    return flow.codec.random_rows(count, spread)
 
 
 @seeded()

@@ -4,11 +4,12 @@ from typing import Any
 
 import torch
 
+from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble, check_architecture
-from flowzoo.flow.codecs import ImageCodec, TableCodec, plain_columns
 from flowzoo.flow.contracts import MaskedConditioner, Shape
 from flowzoo.flow.flow import Flow
-from flowzoo.registry import find
+from flowzoo.media import plain_codec
+from flowzoo.registry import entries, find
 from flowzoo.testing.checks import check_flow, check_reload, seeded
 
 
@@ -46,17 +47,22 @@ def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) 
         layer["map"] = {"name": "integrated-knots", "quadrature": spec}
     elif kind != "prior":
         layer[kind] = spec
-    if kind == "conditioner":
-        conditioner = find(kind, name).value
-        layer["map"] = getattr(conditioner, "goes_with", None) or layer["map"]
-        if not issubclass(conditioner, MaskedConditioner):
-            layer |= {"name": "coupling", "mask": "channels"}
+    if kind == "conditioner" and not issubclass(find(kind, name).value, MaskedConditioner):
+        layer |= {"name": "coupling", "mask": "channels"}
     prior = spec if kind == "prior" else "normal"
-    architecture = check_architecture({"name": name, "layers": [layer], "prior": prior})
-    table = isinstance(shape, int)
-    codec = TableCodec(plain_columns(shape), context) if table else ImageCodec(shape, context)  # type: ignore[arg-type]
-    with seeded():
-        return randomize(assemble(architecture, codec))
+    # A conditioner may refuse all maps but its own.
+    others = [{"map": entry.name} for entry in entries("map")] if kind == "conditioner" else []
+    refusals = []
+    for change in [None, *others]:
+        layers = [layer | change if change else layer]
+        codec = plain_codec((shape,) if isinstance(shape, int) else shape, context)
+        try:
+            architecture = check_architecture({"name": name, "layers": layers, "prior": prior})
+            with seeded():
+                return randomize(assemble(architecture, codec))
+        except FlowzooError as error:
+            refusals.append(error)
+    raise refusals[0]
 
 
 def check_component(

@@ -1,1 +1,1 @@
-"""Training on Lightning, and the run folder."""
+"""`FlowModule` and what it needs: DataModules, objectives and optimizers."""

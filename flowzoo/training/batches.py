@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from enum import IntEnum
 from typing import NamedTuple
 
 import numpy as np
@@ -11,6 +12,12 @@ from torch import Tensor
 from flowzoo.data.dataset import Rows
 
 EVALUATION_VALUES = 1 << 20
+
+
+class Stream(IntEnum):
+    """What random numbers are for. Each use has a sequence of its own."""
+
+    ORDER, NOISE, INITIALIZATION, LAYERS, OBJECTIVE = 0, 1, 2, 4, 5
 
 
 def derived_seed(*key: int) -> int:
@@ -30,9 +37,9 @@ class Place(NamedTuple):
     rank: int
     processes: int
 
-    def noise(self, shape: tuple[int, ...]) -> Tensor:
+    def noise(self, shape: tuple[int, ...], stream: int = Stream.NOISE) -> Tensor:
         """Drawn for the global batch, so a row's is the same on any number of processes."""
-        source = generator(self.seed, 1, self.position)
+        source = generator(self.seed, stream, self.position)
         return torch.rand(self.size, *shape, generator=source)[self.rank :: self.processes]
 
 
@@ -66,7 +73,9 @@ class TrainingBatches:
             epoch, place = divmod(self.position, len(self))
             if epoch != current:
                 current = epoch
-                order = torch.randperm(len(self.rows), generator=generator(self.seed, 0, epoch))
+                order = torch.randperm(
+                    len(self.rows), generator=generator(self.seed, Stream.ORDER, epoch)
+                )
             start = place * self.size
             part = self.rows[order[start + self.rank : start + self.size : self.processes]]
             where = Place(self.seed, self.position, self.size, self.rank, self.processes)

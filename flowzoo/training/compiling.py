@@ -23,7 +23,7 @@ def compiled(
     mode = "reduce-overhead" if device.type == "cuda" else None
     chosen = torch.compile(score, dynamic=False, mode=mode)
 
-    def call(*batch: Tensor | None) -> Tensor:
+    def call(*batch: object) -> Tensor:
         nonlocal chosen
         try:
             return chosen(*batch)

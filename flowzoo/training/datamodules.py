@@ -5,15 +5,14 @@ from typing import Any
 import torch
 from lightning.pytorch import LightningDataModule
 
+from flowzoo import media
 from flowzoo.config.settings import DataSettings
+from flowzoo.data import split
 from flowzoo.data.dataset import Rows
-from flowzoo.data.encoding import faults
-from flowzoo.data.loading import held_out_count, read_for
-from flowzoo.data.sources import get_frame, get_images
 from flowzoo.errors import FlowzooError
-from flowzoo.flow.codecs import Codec, ImageCodec, TableCodec, plain_columns
+from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
-from flowzoo.training.batches import EvaluationBatches, TrainingBatches, generator
+from flowzoo.training.batches import EvaluationBatches, Stream, TrainingBatches, generator
 
 INITIALIZATION_VALUES = 1 << 28
 INITIALIZATION_ROWS = 1 << 18
@@ -35,7 +34,7 @@ class RowsDataModule(LightningDataModule):
     def shuffled(self) -> Rows:
         """As many training rows as initialization may use, in a random order and by weight."""
         most = min(INITIALIZATION_VALUES // self.train.values[0].numel(), INITIALIZATION_ROWS)
-        source = generator(self.seed, 2)
+        source = generator(self.seed, Stream.INITIALIZATION)
         rows = self.train[torch.randperm(len(self.train), generator=source)[:most]]
         if rows.weight is None:
             return rows
@@ -79,11 +78,17 @@ class RowsDataModule(LightningDataModule):
 
 
 class _FromData(RowsDataModule):
-    """Each of `train`, `val` and `test` is data, a path, or a pair of data and context.
+    """What the DataModules for tables and for images share.
 
-    Without `val`, `val_fraction` of the training rows are held out. With `flow`, a table is read
-    by that flow's columns, which may be categories or have empty cells.
+    Args:
+        train, val, test: each is data, a path, or a pair of data and context.
+        batch_size: the rows of one step, over all processes.
+        val_fraction: the share of `train` to hold out, without `val`.
+        seed: of that split, and of the batches.
+        flow: read a table by this flow's columns, which may be categories or have empty cells.
     """
+
+    medium: str
 
     def __init__(
         self,
@@ -95,48 +100,47 @@ class _FromData(RowsDataModule):
         seed: int = 0,
         flow: Flow | None = None,
     ) -> None:
-        codec = flow.codec if flow else self._codec(train[0] if isinstance(train, tuple) else train)
-        rows, held, tested = (
-            None if part is None else _rows(part, codec) for part in (train, val, test)
-        )
-        assert rows is not None
-        self.names = [column.name for column in getattr(codec, "columns", [])]
-        if held is None:
-            order = torch.randperm(len(rows), generator=generator(seed, 3))
-            count = held_out_count(len(rows), val_fraction)
-            rows, held = rows[order[count:]], rows[order[:count]]
+        data = train[0] if isinstance(train, tuple) else train
+        codec = flow.codec if flow else media.medium(self.medium).codec_of(data)
+        self.names = [name for name, _, _ in codec.summary()]
+        rows = _rows(train, codec, "training")
+        if val is None:
+            order = split.shuffled(len(rows), seed, split.repeat_keys(rows))
+            rows, held = split.split(rows[torch.from_numpy(order)], val_fraction)
+        else:
+            held = _rows(val, codec, "validation")
+        tested = None if test is None else _rows(test, codec, "test")
         super().__init__(rows, held, tested, batch_size, seed)
 
-    def _codec(self, data: Any) -> Codec:
-        raise NotImplementedError
 
-
-def _plain_codec(data: Any) -> TableCodec:
-    return TableCodec(plain_columns(list(get_frame(data, DataSettings()).columns)))
-
-
-def _rows(data: Any, codec: Codec) -> Rows:
-    labelled = isinstance(codec, ImageCodec) and codec.given
-    data, context = data if isinstance(data, tuple) and not labelled else (data, None)
-    rows = read_for(codec, data, DataSettings())
-    for reason, where in (faults(codec, rows) if isinstance(codec, TableCodec) else {}).items():
-        raise FlowzooError(f"In row {int(where.nonzero()[0]) + 1}, {reason}.")
+def _rows(data: Any, codec: Codec, name: str) -> Rows:
+    # The labels of images are named, and the codec reads them itself.
+    paired = isinstance(data, tuple) and not (codec.given and codec.medium == media.IMAGE)
+    data, context = data if paired else (data, None)
+    rows = media.read_for(codec, data, DataSettings())
+    media.check_trainable(codec, rows, name)
     if context is not None:
-        rows.context = _rows(context, _plain_codec(context)).values
+        rows.context = _rows(context, media.medium(media.TABLE).codec_of(context), name).values
         if len(rows.context) != len(rows):
             raise FlowzooError(f"There are {len(rows)} rows but {len(rows.context)} contexts.")
     return rows
 
 
 class TableDataModule(_FromData):
-    """Rows of numbers, from DataFrames, arrays, tensors or files."""
+    """Rows of numbers, from DataFrames, arrays, tensors or files.
 
-    def _codec(self, data: Any) -> Codec:
-        return _plain_codec(data)
+    Args:
+        train, val, test, batch_size, val_fraction, seed, flow: as in its base class.
+    """
+
+    medium = media.TABLE
 
 
 class ImageDataModule(_FromData):
-    """8-bit images, from arrays, tensors or folders."""
+    """8-bit images, from arrays, tensors or folders.
 
-    def _codec(self, data: Any) -> Codec:
-        return ImageCodec(tuple(get_images(data, DataSettings()).pixels.shape[1:]))
+    Args:
+        train, val, test, batch_size, val_fraction, seed, flow: as in its base class.
+    """
+
+    medium = media.IMAGE

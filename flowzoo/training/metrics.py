@@ -6,7 +6,7 @@ import torch
 from torch import Tensor
 from torchmetrics import Metric
 
-from flowzoo.analysis.evaluation import figures, sums
+from flowzoo.report.evaluation import figures, sums
 
 
 class LogLikelihood(Metric):

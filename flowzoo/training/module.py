@@ -12,51 +12,68 @@ from flowzoo.config.settings import RUN_ONLY, OptimSettings, checked
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.contracts import Conditioner
 from flowzoo.flow.flow import Flow
-from flowzoo.training.batches import Batch
+from flowzoo.registry import complete, factory
+from flowzoo.training.batches import Batch, Stream
 from flowzoo.training.compiling import compiled, repays
+from flowzoo.training.contracts import Objective, Step
 from flowzoo.training.metrics import LogLikelihood
 from flowzoo.training.optimizers import has_bfloat16, make_optimizer, one_cycle
-from flowzoo.training.reverse import LogDensity, ReverseKL
+from flowzoo.training.target import LogDensity, Target
+
+WITHOUT_DATA = "reverse-kl"  # the objective for a log-density
+MOST_LOSSES = 4096
 
 
 class FlowModule(LightningModule):
-    """Trains `flow` by maximum likelihood. `optim` takes the keys of the config's `optim` section.
+    """Trains `flow` by its objective, which is maximum likelihood by default.
 
     It logs `val/log_prob`, `test/log_prob` and, at each validation, `train/log_prob`. With one
     of flowzoo's DataModules it first fits the flow's scaling to the data, unless that was done.
     From another loader it takes a tensor of rows, or rows and their context.
 
-    With `log_density` it trains by reverse KL instead, and a batch only says how many rows to draw.
+    Args:
+        flow: the flow to train.
+        log_density: trains by reverse KL instead, and a batch only says how many rows to draw.
+        floor: `latest["floored"]` is the validation mean with no row counted below this.
+        optim: the keys of the config's `optim` section.
     """
 
     def __init__(
-        self, flow: Flow, log_density: LogDensity | ReverseKL | None = None, **optim: Any
+        self,
+        flow: Flow,
+        log_density: LogDensity | Target | None = None,
+        *,
+        floor: float = -math.inf,
+        **optim: Any,
     ) -> None:
         super().__init__()
         self.flow = flow.train()
-        for key in RUN_ONLY & optim.keys():
-            raise FlowzooError(f"optim.{key} works only through flowzoo.fit. Use a callback.")
+        if refused := RUN_ONLY & optim.keys():
+            raise FlowzooError(
+                f"optim.{min(refused)} works only through flowzoo.fit. Use a callback."
+            )
         self.settings = checked(OptimSettings, optim, "optim")
         self.likelihood = torch.nn.ModuleDict(
             {s: LogLikelihood() for s in ("val", "floored", "test")}
         )
         self.latest: dict[str, Any] = {}
         """The last validation's or test's figures, with the training mean since the one before."""
-        self.floor = -math.inf
-        """`latest["floored"]` is the validation mean with no row counted below this."""
+        self.floor = floor
         self.losses: list[Tensor] = []
         self._projections = flow.projections()
-        self._score: Callable[..., Tensor] = flow.score
-        ready = log_density is None or isinstance(log_density, ReverseKL)
-        self._reverse: Any = log_density if ready else ReverseKL(log_density)  # type: ignore[arg-type]
+        target: Any = log_density
+        if not isinstance(target, Target | None):
+            target = Target(target, flow.dtype)
+        spec = complete("objective", WITHOUT_DATA if target else self.settings.objective)
+        self._objective: Objective = factory("objective", spec)(flow, target)
+        self._score: Callable[[Step], Tensor] = self._objective
 
     def forward(self, x: Any, context: Any = None) -> Tensor:
         return self.flow.log_prob(x, context)
 
     def setup(self, stage: str) -> None:
         data = self.trainer.datamodule  # type: ignore[attr-defined]
-        ours, theirs = getattr(self.flow.codec, "columns", []), getattr(data, "names", [])
-        names = [column.name for column in ours]
+        names, theirs = [line[0] for line in self.flow.codec.summary()], getattr(data, "names", [])
         if theirs != names and sorted(theirs) == sorted(names):
             raise FlowzooError(
                 "The columns are not in the flow's order. Give the DataModule flow=."
@@ -79,8 +96,9 @@ class FlowModule(LightningModule):
 
     def on_train_start(self) -> None:
         auto = self.settings.compile == "auto"
-        if repays(self.trainer) if auto else self.settings.compile:
-            self._score = compiled(self.flow.score, self.device, quiet=auto)
+        wanted = repays(self.trainer) if auto else self.settings.compile
+        if wanted and self._objective.compiles:
+            self._score = compiled(self._objective, self.device, quiet=auto)
         self.flow.initialized.fill_(True)  # fitting the scaling now would undo the training
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
@@ -118,20 +136,21 @@ class FlowModule(LightningModule):
 
     def training_step(self, batch: Batch, batch_idx: int) -> Tensor:
         rows, context, weight, place = batch
-        codec, noise = self.flow.codec, None
-        if codec.noisy:
-            noise = place.noise(codec.shape) if place else torch.rand(len(rows), *codec.shape)
-            noise = noise.to(rows.device)
-        if self._reverse:
-            scores = self._reverse(self.flow, len(rows), self.global_step)
-        else:
-            scores = self._score(rows, context, noise)
+
+        def uniform(shape: tuple[int, ...], stream: int) -> Tensor:
+            drawn = place.noise(shape, stream) if place else torch.rand(len(rows), *shape)
+            return drawn.to(rows.device)
+
+        codec, count = self.flow.codec, self._objective.draws
+        noise = uniform(codec.shape, Stream.NOISE) if codec.noisy else None
+        draws = uniform((count,), Stream.OBJECTIVE) if count else None
+        scores = self._score(Step(rows, context, noise, draws, self.global_step))
         # DDP takes the mean over processes, whose shares of the batch may differ by a row.
         share = place.processes / place.size if place else 1 / len(rows)
         loss = (scores if weight is None else scores * weight).sum() * -share
         self.losses.append(loss.detach())
-        if len(self.losses) >= 4096:  # an endless epoch must not hoard them
-            self.losses = self.losses[2048:]
+        if len(self.losses) >= MOST_LOSSES:  # an endless epoch must not hoard them
+            self.losses = self.losses[MOST_LOSSES // 2 :]
         return loss
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:

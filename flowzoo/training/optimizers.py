@@ -7,6 +7,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 from torch.optim import SGD, AdamW, Optimizer
+from torch.optim.adam import adam
 from torch.optim.lr_scheduler import LambdaLR
 
 from flowzoo.config.settings import OptimSettings
@@ -14,13 +15,15 @@ from flowzoo.errors import FlowzooError
 
 MUON_MOMENTUM = 0.95
 MOST_ROWS = 320
+LARGE_MATRIX = 1 << 20
+LEAST_BFLOAT16_WORK = 1 << 19  # or the start of a bfloat16 product outweighs it
 
 
 def has_bfloat16(device: torch.device) -> bool:
     """Whether the hardware multiplies in bfloat16. Emulation is slower than float32."""
     if device.type == "cuda":
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return device.type == "cpu" and torch.cpu._is_avx512_bf16_supported()
+    return device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def orthogonalize(matrices: Tensor) -> Tensor:
@@ -35,7 +38,7 @@ def orthogonalize(matrices: Tensor) -> Tensor:
         done = orthogonalize(padded.reshape(count * blocks, -1, columns))
         return done.view(count, -1, columns)[:, :rows]
     x = matrices / matrices.norm(dim=(1, 2), keepdim=True).clamp(min=1e-7)
-    large = x.numel() * x.shape[1] >= 1 << 19  # or the start of a bfloat16 product outweighs it
+    large = x.numel() * x.shape[1] >= LEAST_BFLOAT16_WORK
     x = x.bfloat16() if large and has_bfloat16(x.device) else x
     for _ in range(5):
         gram = x @ x.mT
@@ -77,22 +80,32 @@ class Muon(Optimizer):
         weights = [weight for weight in group["params"] if weight.grad is not None]
         if not weights:
             return
-        step = group["step"] = group.get("step", 0) + 1
-        grads = [weight.grad for weight in weights]
-        means, squares = self._buffers(weights, "mean"), self._buffers(weights, "square")
-        torch._foreach_lerp_(means, grads, 0.1)
-        torch._foreach_lerp_(squares, torch._foreach_mul(grads, grads), 0.001)
-        spreads = torch._foreach_sqrt(squares)
-        torch._foreach_add_(spreads, 1e-8)
-        rate = group["lr"] * math.sqrt(1 - 0.999**step) / (1 - 0.9**step)
-        torch._foreach_addcdiv_(weights, means, spreads, -rate)
+        done = torch.tensor(float(group.get("step", 0)), device=weights[0].device)
+        group["step"] = group.get("step", 0) + 1
+        adam(
+            weights,
+            [weight.grad for weight in weights],
+            self._buffers(weights, "mean"),
+            self._buffers(weights, "square"),
+            [],
+            list(done.repeat(len(weights))),
+            fused=True,
+            amsgrad=False,
+            beta1=0.9,
+            beta2=0.999,
+            lr=group["lr"],
+            weight_decay=0.0,
+            eps=1e-8,
+            maximize=False,
+        )
 
     def _muon(self, group: dict[str, Any]) -> None:
         alike = defaultdict(list)
         for weight in group["params"]:
             if weight.grad is not None:
                 # A very large matrix gains nothing from company, and stays alone.
-                alike[weight.shape, weight.numel() > 1 << 20 and id(weight)].append(weight)
+                alone = id(weight) if weight.numel() > LARGE_MATRIX else None
+                alike[weight.shape, alone].append(weight)
         for (shape, _), weights in alike.items():
             grads, momenta = [w.grad for w in weights], self._buffers(weights, "momentum")
             torch._foreach_lerp_(momenta, grads, 1 - MUON_MOMENTUM)

@@ -9,8 +9,9 @@ from pathlib import Path
 
 from flowzoo.downloads import is_url, sha256, shown
 from flowzoo.errors import FlowzooError, unknown
-from flowzoo.flow.modelfile import model_path, read_model
+from flowzoo.media import read_model
 from flowzoo.registry import ONLY_ONE, entries, problems
+from flowzoo.runfolder import model_path
 from flowzoo.zoo import cache
 from flowzoo.zoo.manifest import (
     FOLDER,
@@ -158,3 +159,16 @@ def locate(model: str | os.PathLike[str]) -> Path:
     if is_url(model):
         return from_url(str(model))
     return find_weights(str(model)).file() if is_zoo_name(model) else model_path(model)
+
+
+def locate_trained(model: str) -> Path | None:
+    """As `locate`, or None if `model` names one to build: by a registered name or a YAML file."""
+    registered = any(entry.name == model for entry in entries("model"))
+    if registered or Path(model).suffix.lower() in (".yaml", ".yml"):
+        return None
+    if is_zoo_name(model) and all(item.weights.name != model for item in installed()):
+        try:
+            find_weights(model)
+        except FlowzooError:  # then it is reported as an unknown model
+            return None
+    return locate(model)

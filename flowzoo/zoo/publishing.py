@@ -8,20 +8,18 @@ from typing import Any
 
 from filelock import FileLock
 
-from flowzoo.analysis.evaluation import evaluate
+from flowzoo import runfolder
 from flowzoo.config.recipes import compose, data_settings
 from flowzoo.config.settings import DataSettings, Facts
 from flowzoo.config.yamlio import literal, read_yaml, resolve
-from flowzoo.data import runfolder
-from flowzoo.data.loading import load_data, read_for
-from flowzoo.data.sources import named_dataset, true_density
 from flowzoo.downloads import sha256
 from flowzoo.errors import FlowzooError
 from flowzoo.files import replacing
-from flowzoo.flow.codecs import ImageCodec
 from flowzoo.flow.flow import Flow
-from flowzoo.flow.modelfile import model_path, read_model, write_model
+from flowzoo.flow.saving import write_model
+from flowzoo.media import load_data, named_dataset, read_for, read_model, true_density
 from flowzoo.registry import entries
+from flowzoo.report.evaluation import evaluate
 from flowzoo.zoo import cache
 from flowzoo.zoo.catalog import Listed, catalog, find_weights, is_zoo_name
 from flowzoo.zoo.manifest import FOLDER, MANIFEST, Weights, read_manifest, write_manifest
@@ -47,12 +45,12 @@ def measure_again(weights: Weights, path: Path, overrides: dict[str, Any]) -> di
 
 def _recipe_of(name: str, config: dict[str, Any], flow: Flow, rows: int) -> str | None:
     """`name`, if the recipe of that name gives the run's config."""
-    codec = flow.codec
-    images = isinstance(codec, ImageCodec)
+    facts = Facts.of(flow.codec, rows)
     for entry in entries("recipe"):
         if entry.name == name:
-            facts = Facts(images, flow.features, rows, codec.context, codec.discrete)
-            fresh = compose(read_yaml(entry.value), None, {}, lambda _: images).for_data(facts)
+            fresh = compose(read_yaml(entry.value), None, {}, lambda _: facts.images).for_data(
+                facts
+            )
             same = fresh.seed == config["seed"] and all(
                 value in ("auto", config[section].get(key, value))
                 for section in ("data", "model", "optim", "trainer")
@@ -70,7 +68,7 @@ def _from_run(
     if not (run / runfolder.METRICS).is_file():
         raise FlowzooError("This is not the folder of a finished run.")
     name = run.resolve().name
-    write_model(read_model(model_path(run)), draft, half)
+    write_model(read_model(runfolder.model_path(run)), draft, half)
     weights = Weights(name, f"{name}.safetensors", sha256(draft), draft.stat().st_size)
     stored, metrics = (
         read_yaml(run / runfolder.CONFIG),
@@ -81,7 +79,7 @@ def _from_run(
     if dataset:
         rows = len(load_data(settings, stored["seed"], codec=flow.codec).train)
         recipe = _recipe_of(name, resolve(stored), flow, rows)
-    processes = f"{metrics['processes']} × " * (metrics["processes"] > 1)
+    processes = f"{metrics['processes']} × " if metrics["processes"] > 1 else ""
     return replace(
         weights,
         model=(flow.architecture or {})["name"],

@@ -73,4 +73,4 @@ def test_every_cell_of_a_bundled_study_is_valid_and_distinct(name):
     cells = study.cells({})
     assert len({str(cell.labels) for cell in cells}) == len(cells)
     for cell in cells:
-        assert configure(study.source, None, cell.overrides).model["name"].endswith("-paper")
+        assert configure(study.source, None, cell.overrides).config.model["name"].endswith("-paper")

@@ -1,3 +1,6 @@
+import copy
+import pickle
+
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -6,12 +9,14 @@ import flowzoo
 from flowzoo import FlowzooError
 from flowzoo.api import configure
 from flowzoo.config.overrides import parse_overrides
+from flowzoo.config.schedule import settled
+from flowzoo.config.settings import Facts
 from flowzoo.config.yamlio import literal, resolve, to_yaml
 from flowzoo.registry import entries
 
 
 def config(*words, source="mog1d", model=None):
-    return configure(source, model, parse_overrides(words))
+    return configure(source, model, parse_overrides(words)).config
 
 
 def flow_layers(found):
@@ -143,3 +148,31 @@ def test_bad_yaml(tmp_path, text, message):
 def test_a_model_too_large_for_memory_is_refused():
     with pytest.raises(FlowzooError, match="Lower its width"):
         flowzoo.build("nice", 4, width=1_000_000)
+
+
+@pytest.mark.parametrize("model", ["unf", "cnf", "maf", "realnvp", "unf-paper"])
+@pytest.mark.parametrize("prior", ["normal", "exponential"])
+def test_two_spellings_of_a_prior_build_one_model(model, prior):
+    short, long = (flowzoo.build(model, 3, prior=p, width=8) for p in (prior, {"name": prior}))
+    assert short.architecture == long.architecture
+    if model != "unf-paper":
+        assert (short.architecture["layers"][-1]["name"] == "soft-tails") == (prior == "normal")
+
+
+def test_a_condition_chooses_a_value_or_drops_an_item():
+    tree = {
+        "size": 2,
+        "word": {"if": "${size}", "is": 2, "then": "two", "else": "other"},
+        "items": [1, {"if": False, "then": 2}, {"if": True, "then": 3}, None],
+    }
+    assert resolve(tree) == {"size": 2, "word": "two", "items": [1, 3, None]}
+    with pytest.raises(FlowzooError, match="otherwise"):
+        resolve({"a": {"if": True, "then": 1, "otherwise": 2}})
+
+
+def test_settling_the_schedule_leaves_the_config_as_it_was():
+    plan = pickle.loads(pickle.dumps(configure("moons", "unf", {})))
+    before = copy.deepcopy(plan.config)
+    done = settled(plan.config, Facts(False, 2, 4096))
+    assert (done.data.batch_size, done.trainer["max_epochs"]) == (256, 32)
+    assert plan.config == before

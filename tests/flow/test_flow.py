@@ -14,7 +14,7 @@ from hypothesis import strategies as st
 
 import flowzoo
 from flowzoo import FlowzooError
-from flowzoo.flow.codecs.noise import keyed_noise
+from flowzoo.flow.noise import keyed_noise
 from flowzoo.testing import randomize
 
 QUICK = {"trainer.max_epochs": 2, "model.width": 8, "data.infer": False}
@@ -175,10 +175,10 @@ def test_images_as_bytes_or_as_to_tensor_floats():
     flow = randomize(flowzoo.build("nice", (1, 4, 4), width=8))
     pixels = flow.sample(6)
     assert (pixels.dtype, pixels.shape) == (torch.uint8, (6, 1, 4, 4))
-    for same in (pixels / 255, pixels[:, 0].numpy()):
+    for same in (pixels / 255, pixels[:, 0].numpy(), pixels.float(), pixels.permute(0, 2, 3, 1)):
         assert torch.equal(flow.log_prob(same), flow.log_prob(pixels))
     assert torch.equal(flow.decode(flow.encode(pixels)), pixels)
-    for other in (pixels.float(), pixels / 256, pixels / 255 - 0.5):
+    for other in (pixels + 0.5, pixels / 256, pixels / 255 - 0.5):
         with pytest.raises(FlowzooError, match="uint8"):
             flow.log_prob(other)
 

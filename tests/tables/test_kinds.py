@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 
 from flowzoo import FlowzooError
 from flowzoo.config.settings import DataSettings
-from flowzoo.data.loading import check_trainable, load_data
 from flowzoo.flow.assembly import assemble, check_architecture
+from flowzoo.media import check_trainable, load_data
 from flowzoo.testing import check_density, check_reload
 
 N = 2000
@@ -44,7 +44,8 @@ def makers(rng):
 
 def loaded(frame, **settings):
     data = load_data(DataSettings(**settings), 0, frame)
-    check_trainable(data)
+    for rows in (data.train, data.val):
+        check_trainable(data.codec, rows, "test")
     return data
 
 

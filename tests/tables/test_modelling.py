@@ -12,8 +12,8 @@ import scipy.stats
 import torch
 
 import flowzoo
-from flowzoo.analysis.impute import Imputer
-from flowzoo.data.tables import read_table
+from flowzoo.tables.files import read_table
+from flowzoo.tables.impute import Imputer
 
 SMALL = {"model.width": 32}
 
@@ -202,7 +202,7 @@ def test_ties_and_copies_do_not_send_the_likelihood_up():
 def test_chunks_of_a_long_file_give_the_same_scores(cli, planted, monkeypatch):
     folder = planted[0]
     whole = pd.read_csv(io.StringIO(cli("score", folder / "run", folder / "rows.csv")[1]))
-    monkeypatch.setattr("flowzoo.data.streaming.CHUNK_CELLS", 4 * 700)
+    monkeypatch.setattr("flowzoo.tables.streaming.CHUNK_CELLS", 4 * 700)
     assert cli("score", folder / "run", folder / "rows.csv", "-o", "out.csv")[0] == 0
     pd.testing.assert_frame_equal(pd.read_csv("out.csv"), whole, atol=1e-4)
 

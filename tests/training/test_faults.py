@@ -15,8 +15,8 @@ import torch
 import yaml
 
 import flowzoo
-from flowzoo.data import runfolder
-from flowzoo.training import checkpoints
+from flowzoo import runfolder
+from flowzoo.runs import checkpoints
 from flowzoo.training.module import FlowModule
 
 WORDS = ["rows.csv", "model.width=8", "trainer.max_epochs=3", "optim.patience=null"]

@@ -7,6 +7,7 @@ import json
 import shutil
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 
@@ -24,3 +25,6 @@ def test_a_released_run_folder_resumes(cli, name, words, stopped, steps, log_pro
     metrics = json.loads(Path("run/metrics.json").read_text())
     assert metrics["steps"] == steps
     assert metrics["val"]["log_prob"] == pytest.approx(log_prob, abs=2e-3)
+    if name == "format1-table":  # its first weights stay the best, so look at the last ones too
+        last = pd.read_csv("run/history.csv").val_log_prob.iloc[-1]
+        assert last == pytest.approx(-13.98596, abs=2e-3)

@@ -25,7 +25,7 @@ LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET
 EVERY_MODEL = """
 import json, sys, numpy as np, pandas as pd, torch, flowzoo
 from flowzoo.training import optimizers
-from flowzoo.training.callbacks import KeepBest
+from flowzoo.runs.callbacks import KeepBest
 
 devices, accelerator = int(sys.argv[1]), sys.argv[2]
 rng = np.random.default_rng(0)

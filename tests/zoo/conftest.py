@@ -12,7 +12,7 @@ def published(tmp_path_factory):
     folder = tmp_path_factory.mktemp("published")
     changes = {"model.width": 8, "trainer.max_steps": 5, "data.dataset.held_out": 100}
     from flowzoo.api import configure
-    from flowzoo.training.run import Run
+    from flowzoo.runs.run import Run
 
     Run(configure("moons", "maf", changes), folder / "tiny", progress=False, pictures=False).train()
     publish(folder / "site", [str(folder / "tiny")])

@@ -69,8 +69,10 @@ def test_a_missing_file(model, mirror, cli):
 
 def test_a_damaged_cache_is_fetched_again(model, published):
     flowzoo.load(model)
-    for path in cached():
-        path.write_bytes(path.read_bytes().replace(b"relu", b"silu").replace(b"tiny", b"ynit"))
+    whole = {path: path.read_bytes() for path in cached()}
+    assert any(b"silu" in content for content in whole.values())
+    for path, content in whole.items():  # another activation still loads, and scores differently
+        path.write_bytes(content.replace(b"silu", b"relu").replace(b"tiny", b"ynit"))
     assert is_tiny(flowzoo.load(model), published)
 
 

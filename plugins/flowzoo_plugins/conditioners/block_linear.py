@@ -22,7 +22,6 @@ class BlockLinear(MaskedConditioner):
     """
 
     differentiable_steps = True
-    goes_with = "block-net"
 
     def __init__(self, inputs: Shape, outputs: Shape, params: int, context: int = 0) -> None:
         super().__init__(inputs, outputs, params, context)

@@ -1,16 +1,15 @@
 """Taming the skew and the heavy tails of raw columns."""
 
-import math
 from itertools import product
 
 import torch
 from torch import Tensor
 
-from flowzoo import Layer, Shape
+from flowzoo import Layer, Shape, choose_bend
 from flowzoo_plugins.numerics.elementary import asinh, sinh
 
 QUANTILES = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999)
-STRAIGHT = 256.0
+STRAIGHT, LEAST_STD = 256.0, 1e-6
 SCALES = tuple(2.0**power for power in range(-4, 5))
 
 
@@ -36,27 +35,17 @@ class Asinh(Layer):
 
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
         centers = x.quantile(x.new_tensor(QUANTILES), dim=0)
-        straight = _candidate(x, centers[len(centers) // 2], STRAIGHT)
-        best = straight | {"fit": straight["fit"] + 3 / len(x)}  # a bend must be worth it
-        for center, scale in product(centers, SCALES):
-            other = _candidate(x, center, scale)
-            better = other["fit"] > best["fit"]
-            best = {name: torch.where(better, other[name], best[name]) for name in best}
-        # Bending each column on its own can spoil a tight linear relation between them.
-        fits = []
-        for choice in (best, straight):
-            self.load_state_dict({name: choice[name] for name in self.state_dict()})
-            fits.append(self._joint_fit(x, context))
-        if not fits[1] > fits[0]:
-            self.load_state_dict({name: best[name] for name in self.state_dict()})
+        pairs = [(centers[len(centers) // 2], STRAIGHT), *product(centers, SCALES)]
+        options = [{"center": c, "scale": torch.full_like(c, scale)} for c, scale in pairs]
 
-    def _joint_fit(self, x: Tensor, context: Tensor | None) -> Tensor:
-        """The log-likelihood of x, up to a constant, if y and the context are jointly normal."""
-        y, log_det = self(x)
-        both = y.flatten(1) if context is None else torch.cat([y.flatten(1), context], 1)
-        covariance = torch.atleast_2d(both.T.double().cov())
-        covariance.diagonal().add_(1e-9 + (both.shape[1] / len(both)) ** 4)
-        return log_det.mean() - covariance.slogdet()[1] / 2
+        def bend(option: dict[str, Tensor]) -> tuple[Tensor, Tensor]:
+            y, log_slope = asinh((x - option["center"]) / option["scale"])
+            return y, log_slope - option["scale"].log()
+
+        chosen = choose_bend(options, bend, context)
+        y = bend(chosen)[0]
+        std = y.std(0, correction=0).clamp(min=LEAST_STD)
+        self.load_state_dict(chosen | {"mean": y.mean(0), "std": std})
 
     def _log_det(self, log_slope: Tensor) -> Tensor:
         return log_slope.flatten(1).sum(1) - (self.scale * self.std).log().sum()
@@ -68,18 +57,3 @@ class Asinh(Layer):
     def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         u, log_slope = sinh(y * self.std + self.mean)
         return u * self.scale + self.center, -self._log_det(-log_slope)
-
-
-def _candidate(x: Tensor, center: Tensor, scale: float) -> dict[str, Tensor]:
-    """The buffers for one center and scale, and as `fit` the log-likelihood of x if y is normal."""
-    y, log_slope = asinh((x - center) / scale)
-    mean = y.mean(0)
-    std = (y - mean).square().mean(0).sqrt().clamp(min=1e-6)
-    fit = log_slope.mean(0) - math.log(scale) - std.log()
-    return {
-        "center": center,
-        "scale": torch.full_like(std, scale),
-        "mean": mean,
-        "std": std,
-        "fit": fit,
-    }

@@ -32,6 +32,8 @@ class ConstrainedNet(Map):
 
     outer: Tensor
     tau: float
+    squared: tuple[str, ...] = ()
+    """The parameters whose squares are the weights."""
 
     def __init__(
         self,

@@ -1,1 +1,0 @@
-"""Figures, diagnostics and pictures of a flow."""

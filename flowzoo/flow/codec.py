@@ -1,0 +1,139 @@
+"""The contract of a codec: what stands between a user's rows and the values that layers take."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+from torch.distributions import constraints
+
+from flowzoo.errors import FlowzooError
+from flowzoo.flow.contracts import Shape
+from flowzoo.flow.precision import KeepsPrecision
+
+Noise = Tensor | float | None
+"""Training's noise in (0, 1), shaped like x; 0.5 for the middle of each discrete value; or None
+for noise that depends on the row alone."""
+
+
+def as_tensor(data: Any, what: str) -> Tensor:
+    """A tensor as it is, and anything else through NumPy, which keeps float64."""
+    if isinstance(data, Tensor):
+        return data
+    try:
+        array = np.ma.filled(data.astype(float), np.nan) if np.ma.isMA(data) else np.asarray(data)
+        if array.dtype.kind == "c":
+            raise TypeError("they are complex")
+        dtype = array.dtype if array.dtype in (np.uint8, np.float32) else np.float64
+        return torch.from_numpy(np.require(array, dtype, ["C", "W"]))
+    except (TypeError, ValueError) as error:
+        raise FlowzooError(f"Cannot read the {what} as real numbers: {error}.") from error
+
+
+class Fault(NamedTuple):
+    """Why some rows have no finite score. With `empty` they have none at all, and else −∞."""
+
+    reason: str
+    rows: Tensor
+    empty: bool = False
+
+
+class ContextCoder(nn.Module):
+    """Turns the `width` values that condition a row into the `size` that layers see."""
+
+    width: int
+    size: int
+
+    def check(self, context: Any, data: Any = None) -> Tensor | None:
+        """Whatever the user passed, as (..., width). `data` are the rows, which may hold it."""
+        raise NotImplementedError
+
+    def require_known(self, context: Tensor) -> None:
+        """Refuse a context for which nothing can be sampled."""
+        raise NotImplementedError
+
+    def initialize(self, context: Tensor) -> None:
+        raise NotImplementedError
+
+    def example(self) -> dict[str, str]:
+        """A usual value for each named column."""
+        raise NotImplementedError
+
+
+class Codec(KeepsPrecision):
+    """What is not a bijection. `rows` are in the user's units, and x is what the layers take.
+
+    Attributes:
+        medium: the name of the kind of data, "table" or "image".
+        row_shape: of one of the user's rows.
+        shape: of one row of x.
+        context: how many values condition a row.
+        given: the named columns of the context.
+        support: the range of each of a row's values.
+        discrete: whether scoring adds noise, which makes a log-probability a lower bound.
+        noisy: whether training adds noise.
+    """
+
+    medium: str
+    given: list[Any]
+    support: constraints.Constraint = constraints.real
+    discrete = noisy = False
+
+    def __init__(self, row_shape: Shape, shape: Shape, context_coder: ContextCoder) -> None:
+        super().__init__()
+        self.row_shape, self.shape = row_shape, shape
+        self.context_coder, self.context = context_coder, context_coder.width
+
+    def describe(self) -> dict[str, Any]:
+        """The JSON from which its medium makes this codec again."""
+        raise NotImplementedError
+
+    def for_model(self, model: dict[str, Any]) -> "Codec":
+        """This unfitted codec, with what a config's `model` section asks of it."""
+        return self
+
+    def check(self, data: Any) -> Tensor:
+        """Whatever the user passed as a tensor (..., *row_shape), or an error that says why not."""
+        raise NotImplementedError
+
+    def initialize(self, rows: Tensor, context: Tensor | None) -> None:
+        if context is not None:
+            self.context_coder.initialize(context)
+
+    def encode(self, rows: Tensor, noise: Noise = None) -> tuple[Tensor, Tensor]:
+        """x, and what to add to its log-density to get that of the rows.
+
+        A row that cannot occur has an infinite x, and one with an unknown value a NaN.
+        """
+        raise NotImplementedError
+
+    def decode(self, x: Tensor) -> Tensor:
+        raise NotImplementedError
+
+    def rounded(self, rows: Tensor, dtype: torch.dtype) -> Tensor:
+        """Decoded rows in the flow's precision, where that can hold them."""
+        return rows
+
+    def frame(self, rows: Tensor, context: Tensor | None) -> Any:
+        """Flat rows and their context as a DataFrame."""
+        raise FlowzooError("This model has no columns. Use sample().")
+
+    def faults(self, rows: Tensor, context: Tensor | None) -> list[Fault]:
+        """The reasons, as far as they are the codec's, why rows have no finite score."""
+        return []
+
+    def broken_rules(self, rows: Tensor, context: Tensor | None) -> list[Fault]:
+        """For each rule that all training rows keep: its words, and which of these break it."""
+        return []
+
+    def summary(self) -> list[tuple[str, str, str]]:
+        """The name, kind and details of each column."""
+        return []
+
+    def other_units(self, log_prob: float) -> dict[str, float]:
+        """A mean score in the other units that are usual for such data."""
+        return {}
+
+    def random_rows(self, count: int, spread: float) -> Tensor:
+        """Valid rows for checks, about `spread` standard deviations out."""
+        return self.decode(torch.randn(count, *self.shape, dtype=torch.float64) * spread)

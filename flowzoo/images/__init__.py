@@ -1,0 +1,1 @@
+"""Everything about images: their files, codec, classes, inpainting and pictures."""

@@ -1,0 +1,1 @@
+"""Fitting a flow to an unnormalized log-density."""

@@ -1,0 +1,1 @@
+"""Measurements of a trained flow, the verdicts on them, and the page."""

@@ -1,0 +1,44 @@
+"""From a plan to all that training starts from: the settled config, the data and the flow."""
+
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+from flowzoo import media
+from flowzoo.config.recipes import Plan
+from flowzoo.config.schedule import settled
+from flowzoo.config.settings import Facts, RunConfig
+from flowzoo.data.dataset import RunData
+from flowzoo.errors import FlowzooError
+from flowzoo.flow.assembly import assemble
+from flowzoo.flow.flow import Flow
+from flowzoo.runfolder import model_path
+
+
+class Prepared(NamedTuple):
+    config: RunConfig
+    data: RunData
+    flow: Flow
+
+
+def prepare(plan: Plan, train: Any = None, val: Any = None) -> Prepared:
+    """`train` and `val` are rows in memory, in the place of the config's files."""
+    weights = plan.config.model.get("weights")
+    trained = None if weights is None else media.read_model(model_path(str(weights)))
+    codec = trained.codec if trained else None
+    data = media.load_data(plan.config.data, plan.config.seed, train, val, codec)
+    media.check_trainable(data.codec, data.train, "training")
+    media.check_trainable(data.codec, data.val, "validation")
+    facts = Facts.of(data.codec, len(data.train))
+    config = settled(plan.for_data(facts), facts)
+    if trained is None:
+        flow = assemble(config.architecture, data.codec.for_model(config.model))
+        return Prepared(config, replace(data, codec=flow.codec), flow)
+    if config.data.kinds:
+        raise FlowzooError("A trained model keeps its columns' kinds. Leave data.kinds out.")
+    if trained.architecture != config.architecture:
+        raise FlowzooError(
+            "A trained model keeps its layers and its prior. Leave them as they are."
+        )
+    flow = assemble(config.architecture, data.codec).to(trained.dtype)
+    flow.load_state_dict(trained.state_dict())
+    return Prepared(config, data, flow)

@@ -1,0 +1,1 @@
+"""Everything about tables: their files, columns, codecs, questions and pictures."""

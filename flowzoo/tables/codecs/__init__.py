@@ -1,0 +1,1 @@
+"""Between a table's rows and the coordinates that layers take."""

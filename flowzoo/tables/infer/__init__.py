@@ -1,0 +1,1 @@
+"""Working out what each column is, and what holds between columns."""

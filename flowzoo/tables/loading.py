@@ -1,0 +1,52 @@
+"""A table's training rows, with the codec that they call for."""
+
+from typing import Any
+
+import pandas as pd
+
+from flowzoo.config.settings import DataSettings
+from flowzoo.data import split
+from flowzoo.data.medium import Loaded, source_name
+from flowzoo.errors import FlowzooError
+from flowzoo.tables.codecs.table import TableCodec
+from flowzoo.tables.frames import match, matcher, places_in
+from flowzoo.tables.infer.schema import infer_codec
+from flowzoo.tables.rows import get_frame, labelled_names, to_rows
+
+
+def load_table(
+    train: Any, val: Any, codec: TableCodec | None, settings: DataSettings, seed: int
+) -> Loaded:
+    # A category that the user names is read as text, which keeps 007 apart from 7.
+    labels = [name for name, kind in settings.kinds.items() if kind == "category"]
+    frame = get_frame(train, settings, labelled_names(codec) if codec else labels)
+    source = source_name(train)
+    left_out: dict[str, str] = {}
+    split.held_out_count(len(frame), settings.val_fraction)  # refuses too few rows
+    if codec is None:
+        texts = [str(name) for name, cells in frame.items() if cells.dtype.kind == "O"]
+        others = None if val is None else get_frame(val, settings, texts)
+        infer = settings.infer and settings.dataset is None
+        codec, left_out = infer_codec(frame, others, settings, infer, source)
+    else:
+        _check_same_columns(codec, settings)
+    weight = codec.weight
+    if settings.weight:
+        weight = frame.columns[places_in(frame, [settings.weight], source)[0]]
+    keys = None
+    if len(frame) <= split.MOST_COMPARED:
+        places = places_in(frame, [column.name for column in codec.table], source)
+        keys = pd.util.hash_pandas_object(frame.iloc[:, places], index=False).to_numpy()
+    order = split.shuffled(len(frame), seed, keys)
+    codec = codec.weighted_by(weight)
+    return Loaded(codec, to_rows(frame, codec, source, order=order), left_out)
+
+
+def _check_same_columns(codec: TableCodec, settings: DataSettings) -> None:
+    if settings.given and {*settings.given} != {column.name for column in codec.given}:
+        raise FlowzooError(
+            "A trained model keeps the given columns that it has. Leave --given out."
+        )
+    places = matcher([column.name for column in codec.table])
+    if any(match(places, name) is not None for name in settings.drop):
+        raise FlowzooError("A trained model keeps the columns that it has. Leave --drop out.")

@@ -1,0 +1,10 @@
+"""What training raises."""
+
+from flowzoo import hookimpl
+from flowzoo_plugins.objectives.likelihood import Likelihood
+from flowzoo_plugins.objectives.reverse_kl import ReverseKL
+
+
+@hookimpl
+def flowzoo_objectives() -> dict[str, type]:
+    return {"likelihood": Likelihood, "reverse-kl": ReverseKL}
