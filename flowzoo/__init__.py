@@ -17,9 +17,14 @@ _HOMES = {
     "flow.contracts": ["ALL", "Conditioner", "Layer", "Map", "MaskedConditioner", "Prior", "Shape"],
     "flow.coupling": ["Coupling"],
     "flow.flow": ["Flow"],
+    "flow.precision": ["KeepsPrecision"],
     "flow.quadrature": ["Integrand", "Pieces", "Quadrature"],
-    "flow.roots": ["find_root"],
+    "flow.coarse": ["coarse"],
+    "flow.roots": ["find_root", "with_gradients"],
     "registry": ["Component", "Count", "Fraction", "Positive", "Range", "hookimpl", "register"],
+    "tables.codecs.exact": ["ColumnLayer"],
+    "tables.codecs.table": ["UNLIKELY"],
+    "tables.codecs.variables": ["Limits", "Stretch", "Variables"],
     "training.contracts": ["Diagnostic", "Encoded", "Objective", "Step"],
     "training.datamodules": ["ImageDataModule", "TableDataModule"],
     "training.module": ["FlowModule"],
@@ -34,12 +39,17 @@ if TYPE_CHECKING:
     from flowzoo.flow.autoregressive import Autoregressive
     from flowzoo.flow.bending import choose_bend
     from flowzoo.flow.chain import Chain, MakeLayers
+    from flowzoo.flow.coarse import coarse
     from flowzoo.flow.contracts import ALL, Conditioner, Layer, Map, MaskedConditioner, Prior, Shape
     from flowzoo.flow.coupling import Coupling
     from flowzoo.flow.flow import Flow
+    from flowzoo.flow.precision import KeepsPrecision
     from flowzoo.flow.quadrature import Integrand, Pieces, Quadrature
-    from flowzoo.flow.roots import find_root
+    from flowzoo.flow.roots import find_root, with_gradients
     from flowzoo.registry import Component, Count, Fraction, Positive, Range, hookimpl, register
+    from flowzoo.tables.codecs.exact import ColumnLayer
+    from flowzoo.tables.codecs.table import UNLIKELY
+    from flowzoo.tables.codecs.variables import Limits, Stretch, Variables
     from flowzoo.training.contracts import Diagnostic, Encoded, Objective, Step
     from flowzoo.training.datamodules import ImageDataModule, TableDataModule
     from flowzoo.training.module import FlowModule

@@ -22,6 +22,7 @@ if TYPE_CHECKING:
     from flowzoo.training.target import LogDensity
 
 PathLike = str | os.PathLike[str]
+Name = str | int
 
 
 def fit(
@@ -29,9 +30,9 @@ def fit(
     model: PathLike | None = None,
     *,
     val: Any = None,
-    given: str | Sequence[str] = (),
-    drop: str | Sequence[str] = (),
-    weight: str | None = None,
+    given: Name | Sequence[Name] = (),
+    drop: Name | Sequence[Name] = (),
+    weight: Name | None = None,
     seed: int | None = None,
     out: PathLike | None = None,
     resume: bool = False,
@@ -43,8 +44,8 @@ def fit(
     Args:
         data: a DataFrame, array or tensor; the path of a data file, a folder of images or a YAML
             recipe; or the name of a recipe or a data set.
-        model: its name, or a trained model to go on from. The default is the recipe's, else `unf`
-            for tables and `nice` for images.
+        model: its name, or a trained model to go on from. The default is the recipe's, else
+            `any-order` for mixed tables, `unf` for continuous ones and `nice` for images.
         val: validation data or their path. The default is a tenth of `data`.
         given: columns to condition on.
         drop: columns to leave out.
@@ -61,11 +62,11 @@ def fit(
         raise FlowzooError(
             "model is a name or a path. To fine-tune a flow, save it and give its path."
         )
-    if not isinstance(overrides or {}, Mapping) or not isinstance(weight, str | None):
+    if not isinstance(overrides or {}, Mapping) or not isinstance(weight, str | int | None):
         raise FlowzooError("overrides is a mapping of keys to values, and weight a column's name.")
-    changes = {"seed": seed, "data.weight": weight}
+    changes: dict[str, Any] = {"seed": seed, "data.weight": None if weight is None else str(weight)}
     for key, names in {"data.given": given, "data.drop": drop}.items():
-        changes[key] = [names] if isinstance(names, str) else [*map(str, names)] or None  # type: ignore[assignment]
+        changes[key] = [*map(str, [names] if isinstance(names, str | int) else names)] or None
     if _is_path(val):
         changes["data.val"], val = val, None
     changes = dict(overrides or {}) | {k: v for k, v in changes.items() if v is not None}
@@ -168,7 +169,9 @@ def _built(
     codec = media.plain_codec(tuple(map(int, sizes)), int(context))
     facts = replace(Facts.of(codec), discrete=False)
     config = compose({}, model, overrides, lambda _: facts.images, _trained).for_data(facts)
-    return assemble(config.architecture, codec.for_model(config.model)), config
+    return assemble(
+        config.architecture, media.medium(codec.medium).codec_for(codec, config)
+    ), config
 
 
 def load(model: PathLike) -> Flow:

@@ -19,6 +19,7 @@ from flowzoo.flow.flow import Flow
 from flowzoo.flow.loading import read_flow
 from flowzoo.images.files import holds_images, is_labelled
 from flowzoo.registry import factory
+from flowzoo.runfolder import FORMAT_VERSION
 
 TABLE, IMAGE = "table", "image"
 PACKAGES = {TABLE: "tables", IMAGE: "images"}
@@ -93,6 +94,7 @@ def load_data(
     train: Any = None,
     val: Any = None,
     codec: Codec | None = None,
+    version: int = FORMAT_VERSION,
 ) -> RunData:
     """`train` and `val` stand in for files. Without a trained model's `codec`, one is inferred."""
     found = medium(medium_name(settings, train))
@@ -104,7 +106,7 @@ def load_data(
         splits = dataset.load(Path(settings.root))
         train, test = _part(splits, "train"), test or _part(splits, "test")
         val = _part(splits, "val") if val is None else val
-    codec, rows, left_out = found.load(train, val, codec, settings, seed)
+    codec, rows, left_out = found.load(train, val, codec, settings, seed, version)
     if val is None:
         rows, validation = split(rows, settings.val_fraction)
     else:

@@ -13,6 +13,7 @@ from flowzoo.errors import FlowzooError
 from flowzoo.files import replacing
 from flowzoo.registry import entries
 
+FORMAT_VERSION = 2
 MODEL, CONFIG, HISTORY = "model.safetensors", "config.yaml", "history.csv"
 SAMPLES, REPORT = "samples.png", "report.html"
 METRICS = "metrics.json"  # written last, so it marks a finished run
@@ -104,3 +105,15 @@ def read_json(path: Path) -> dict[str, Any]:
 def write_text(path: Path, text: str) -> None:
     with replacing(path) as draft:
         draft.write_text(text, encoding="utf-8")
+
+
+def identity(folder: Path) -> dict[str, Any]:
+    """What identifies the run: its id and format, a checksum of its data, and its codec."""
+    found = read_json(folder / IDENTITY)
+    if found.get("format_version") not in range(1, FORMAT_VERSION + 1):
+        raise FlowzooError(f"{folder} is from a later version of flowzoo. Upgrade to resume it.")
+    return found
+
+
+def version_of(folder: Path) -> int:
+    return identity(folder)["format_version"] if (folder / IDENTITY).exists() else FORMAT_VERSION

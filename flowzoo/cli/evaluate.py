@@ -39,7 +39,12 @@ def evaluate(
         settings = reading(({"data.dataset": data} if data else {}) | overrides, recipe)
         if settings.dataset is None and settings.path is None:
             raise FlowzooError(f"{model} names no data. Give some: flowzoo eval MODEL DATA.")
-        splits = load_data(settings, recipe.get("seed", 0), codec=flow.codec)
+        splits = load_data(
+            settings,
+            recipe.get("seed", 0),
+            codec=flow.codec,
+            version=runfolder.version_of(Path(model)),
+        )
         title, rows = "Validation" if splits.test is None else "Test", splits.held_out
         truth = true_density(settings)
     result = evaluation.evaluate(flow, rows, truth)

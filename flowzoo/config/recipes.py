@@ -1,5 +1,6 @@
 """One checked config from a model's YAML, a recipe and overrides, each over the one before."""
 
+import re
 from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
@@ -22,7 +23,7 @@ from flowzoo.errors import FlowzooError, unknown
 from flowzoo.registry import complete, entries, find, problems
 
 EXAMPLE = "example"
-DEFAULT_MODELS = {False: "unf", True: "nice"}  # by whether the data are images
+IMAGE_MODEL, MIXED_MODEL, CONTINUOUS_MODEL = "nice", "any-order", "unf"
 SCALINGS = ("standard", "robust")
 FINE_TUNING_RATE = 0.2
 FILE_KEYS = ("path", "val", "test", "root")
@@ -83,10 +84,24 @@ class Plan:
     def for_data(self, facts: Facts) -> RunConfig:
         name = self.model
         if name is None and "layers" not in self.recipe["model"]:
-            name = DEFAULT_MODELS[facts.images]
+            name = self._default_model(facts)
         tree = _over_model(self.recipe, name, facts)
         _apply(tree, self.overrides)
         return _checked(resolve(tree))
+
+    def _default_model(self, facts: Facts) -> str:
+        """The model that suits the data, unless the user sets a knob of the other alone."""
+        if facts.images:
+            return IMAGE_MODEL
+        names = (
+            (MIXED_MODEL, CONTINUOUS_MODEL) if facts.discrete else (CONTINUOUS_MODEL, MIXED_MODEL)
+        )
+        keys = [re.split(r"[.\[]", key)[1] for key in self.overrides if key.startswith("model.")]
+        knobs = {*self.recipe["model"], *keys}
+        if knobs & {"layers", "prior", "scaling"}:
+            return CONTINUOUS_MODEL
+        having = (name for name in names if knobs <= read_model_yaml(name, facts)["model"].keys())
+        return next(having, names[0]) if knobs else names[0]
 
 
 def compose(

@@ -86,7 +86,9 @@ class Facts:
     @classmethod
     def of(cls, codec: Codec, rows: float = math.inf) -> "Facts":
         images = codec.medium == "image"
-        return cls(images, math.prod(codec.shape), rows, codec.context, codec.discrete)
+        return cls(
+            images, math.prod(codec.smooth().shape), rows, codec.context, codec.smooth().discrete
+        )
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
-from flowzoo.config.settings import DataSettings
+from flowzoo.config.settings import DataSettings, RunConfig
 from flowzoo.data.dataset import Rows
 from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
@@ -63,11 +63,19 @@ class Medium(Protocol):
     def codec_of(self, data: Any) -> Codec:
         """The plain codec of a file or an object in memory."""
 
+    def codec_for(self, codec: Any, config: RunConfig) -> Codec:
+        """The unfitted codec, for the same data, that the config's model takes."""
+
     def read(self, data: Any, codec: Any, settings: DataSettings) -> Rows:
         """A file or an object in memory, as the codec takes it."""
 
-    def load(self, train: Any, val: Any, codec: Any, settings: DataSettings, seed: int) -> Loaded:
-        """Training data, for a trained model's codec or, without one, an inferred one."""
+    def load(
+        self, train: Any, val: Any, codec: Any, settings: DataSettings, seed: int, version: int
+    ) -> Loaded:
+        """Training data, for a trained model's codec or, without one, an inferred one.
+
+        `version` is the format of the run folder, whose split and columns must come out again.
+        """
 
     def write_samples(self, job: Job, n: int | None, given: Any, temperature: float) -> None:
         """`given` maps columns to values."""

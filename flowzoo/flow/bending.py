@@ -27,6 +27,7 @@ def choose_bend(
     bend: Callable[[Bend], tuple[Tensor, Tensor]],
     context: Tensor | None = None,
     together: Callable[[Bend], tuple[Tensor, Tensor]] | None = None,
+    jointly: bool = True,
 ) -> Bend:
     """For each column, the option under which it is likeliest to be normal.
 
@@ -38,6 +39,7 @@ def choose_bend(
         bend: gives the bent rows under such parameters, and their log-slopes. NaN is skipped.
         context: what the columns may also be related to, (rows, values).
         together: like `bend`, but with the columns that are never bent too.
+        jointly: whether to look at relations between the columns at all.
     """
     best, best_fit = options[0], None
     for option in options:
@@ -47,5 +49,7 @@ def choose_bend(
             best_fit = fit + WORTHWHILE_NATS / len(y)
         best = {name: torch.where(fit > best_fit, option[name], best[name]) for name in best}
         best_fit = best_fit.maximum(fit)
+    if not jointly:
+        return best
     bent, straight = (_joint_fit(*(together or bend)(o), context) for o in (best, options[0]))
     return options[0] if straight > bent else best

@@ -70,7 +70,8 @@ class Codec(KeepsPrecision):
         context: how many values condition a row.
         given: the named columns of the context.
         support: the range of each of a row's values.
-        discrete: whether scoring adds noise, which makes a log-probability a lower bound.
+        discrete: whether some values have probabilities, and so no gradient.
+        precision: of x and z, if it is not the flow's.
         noisy: whether training adds noise.
     """
 
@@ -78,19 +79,21 @@ class Codec(KeepsPrecision):
     given: list[Any]
     support: constraints.Constraint = constraints.real
     discrete = noisy = False
+    precision: torch.dtype | None = None
 
     def __init__(self, row_shape: Shape, shape: Shape, context_coder: ContextCoder) -> None:
         super().__init__()
         self.row_shape, self.shape = row_shape, shape
         self.context_coder, self.context = context_coder, context_coder.width
 
+    @property
+    def lower_bound(self) -> bool:
+        """Whether a log-probability is only a lower bound."""
+        return self.discrete
+
     def describe(self) -> dict[str, Any]:
         """The JSON from which its medium makes this codec again."""
         raise NotImplementedError
-
-    def for_model(self, model: dict[str, Any]) -> "Codec":
-        """This unfitted codec, with what a config's `model` section asks of it."""
-        return self
 
     def check(self, data: Any) -> Tensor:
         """Whatever the user passed as a tensor (..., *row_shape), or an error that says why not."""
@@ -117,6 +120,26 @@ class Codec(KeepsPrecision):
     def frame(self, rows: Tensor, context: Tensor | None) -> Any:
         """Flat rows and their context as a DataFrame."""
         raise FlowzooError("This model has no columns. Use sample().")
+
+    def sample_frame(self, rows: Tensor, context: Tensor | None) -> Any:
+        """As `frame`, with all that makes the rows stand in for the user's own."""
+        return self.frame(rows, context)
+
+    def smooth(self) -> "Codec":
+        """A codec whose x is about normal: this one, or an unfitted one for the same data."""
+        return self
+
+    def polished(self, rows: Tensor) -> Tensor:
+        """Decoded rows in the form that the data had."""
+        return rows
+
+    def unfit(self, rows: Tensor, context: Tensor | None) -> Tensor | None:
+        """Which samples to draw again, since they are wild or break a rule."""
+        return None
+
+    def tamed(self, rows: Tensor) -> Tensor:
+        """Training rows, with any wild value pulled in so that it cannot spoil the fit."""
+        return rows
 
     def faults(self, rows: Tensor, context: Tensor | None) -> list[Fault]:
         """The reasons, as far as they are the codec's, why rows have no finite score."""

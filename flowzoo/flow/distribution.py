@@ -44,4 +44,4 @@ class FlowDistribution(Distribution):
         if not self.has_rsample:
             what = "Discrete values" if self.flow.codec.discrete else "This prior's samples"
             raise FlowzooError(f"{what} have no gradient. Use sample().")
-        return self.flow.draw(self._size(sample_shape), self.context, rounded=True)
+        return self.flow.draw(self._size(sample_shape), self.context, rounded=True, polished=False)

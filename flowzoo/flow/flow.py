@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 Compute = Callable[[Tensor, Tensor | None], Tensor]
 FINISHING_ROWS = 256
+MOST_REDRAWS = 40
 
 
 class Flow(nn.Module):
@@ -99,12 +100,12 @@ class Flow(nn.Module):
 
     @torch.no_grad()
     def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
-        """n rows of a table under the names of its columns: float64, and categories as labels."""
+        """n rows of a table as a DataFrame, with the labels, types and steps of its columns."""
         context = self.codec.context_coder.check(context)
         rows = self.draw(n, context, temperature)
         if context is not None:
             context = context.expand(*rows.shape[:-1], -1).flatten(0, -2)
-        return self.codec.frame(rows.flatten(0, -2), context)
+        return self.codec.sample_frame(rows.flatten(0, -2), context)
 
     def interpolate(self, start: Any, end: Any, steps: int = 10, context: Any = None) -> Tensor:
         """`steps` rows from each start to its end, evenly along a line in z: (steps, ...)."""
@@ -130,6 +131,10 @@ class Flow(nn.Module):
 
     # The tensor path, on encoded rows and an encoded context, without checks.
 
+    def cast(self, x: Tensor) -> Tensor:
+        """x or z in the precision that the layers take."""
+        return x.to(self.codec.precision or self.dtype)
+
     def encode_context(self, context: Tensor | None) -> Tensor | None:
         return None if context is None else self.codec.context_coder(context).to(self.dtype)
 
@@ -154,7 +159,7 @@ class Flow(nn.Module):
         """`log_prob` for one batch of finite rows, with the given dequantization noise."""
         x, correction = self.codec.encode(rows, noise)
         with torch.autocast(self.device.type, enabled=False):
-            return self.density(x.to(self.dtype), self.encode_context(context)) + correction
+            return self.density(self.cast(x), self.encode_context(context)) + correction
 
     @torch.no_grad()
     def initialize(self, rows: Tensor, context: Tensor | None = None) -> None:
@@ -174,9 +179,17 @@ class Flow(nn.Module):
         return [part.project for part in parts if type(part).project is not Part.project]
 
     def draw(
-        self, n: int | Sequence[int], context: Any, temperature: float = 1.0, rounded: bool = False
+        self,
+        n: int | Sequence[int],
+        context: Any,
+        temperature: float = 1.0,
+        rounded: bool = False,
+        polished: bool = True,
     ) -> Tensor:
-        """Samples that carry gradients, with a table's rows in float64 unless `rounded`."""
+        """Samples, with a table's rows in float64 unless `rounded`.
+
+        Unless they are `polished` to the data's steps, they carry gradients.
+        """
         size = tuple(n) if isinstance(n, Sequence) else (n,)
         if not all(hasattr(k, "__index__") and k >= 0 for k in size):
             raise FlowzooError(f"The number of samples must be a whole number from 0, not {n}.")
@@ -185,11 +198,15 @@ class Flow(nn.Module):
         context = self.codec.context_coder.check(context)
         size += () if context is None else tuple(context.shape[:-1])
 
+        def once(count: int, context: Tensor | None) -> Tensor:
+            z = self.prior.tempered(count, self.encode_context(context), temperature)
+            rows = self._decode(z, context)
+            return self.codec.polished(rows) if polished else rows
+
         def some(rows: Tensor, context: Tensor | None) -> Tensor:
             if context is not None:
                 self.codec.context_coder.require_known(context)
-            encoded = self.encode_context(context)
-            rows = self._decode(self.prior.tempered(len(rows), encoded, temperature), context)
+            rows = self._redrawn(once(len(rows), context), context, once)
             return self.codec.rounded(rows, self.dtype) if rounded else rows
 
         return self._over_rows(some, torch.empty(*size, 0), (0,), context, inverse=True)
@@ -211,6 +228,19 @@ class Flow(nn.Module):
 
     # Internals.
 
+    def _redrawn(
+        self, rows: Tensor, context: Tensor | None, draw: Callable[[int, Tensor | None], Tensor]
+    ) -> Tensor:
+        """The samples, with a new draw for each that the codec finds unfit."""
+        places, fresh = torch.arange(len(rows), device=rows.device), rows
+        for _ in range(MOST_REDRAWS):
+            unfit = self.codec.unfit(fresh, context)
+            if unfit is None or not unfit.any():
+                break
+            places, context = places[unfit], None if context is None else context[unfit]
+            rows = rows.index_copy(0, places, fresh := draw(len(places), context))
+        return rows
+
     def _visit(
         self,
         step: Literal["initialize", "finish"],
@@ -221,7 +251,7 @@ class Flow(nn.Module):
         generator, parts = torch.Generator().manual_seed(0), []
         for part in rows[:count].split(self.chunk_rows):
             noise = torch.rand(len(part), *self.codec.shape, generator=generator).to(self.device)
-            parts.append(self.codec.encode(part.to(self.device), noise)[0].to(self.dtype))
+            parts.append(self.cast(self.codec.encode(part.to(self.device), noise)[0]))
         context = cut(context, 0, count)
         context = self.encode_context(None if context is None else context.to(self.device))
         self.layers.visit(step, torch.cat(parts), context)
@@ -271,17 +301,17 @@ class Flow(nn.Module):
 
     def _log_prob(self, rows: Tensor, context: Tensor | None) -> Tensor:
         x, correction = self.codec.encode(rows)
-        x, context, missing, unusable = _finite(x.to(self.dtype), self.encode_context(context))
+        x, context, missing, unusable = _finite(self.cast(x), self.encode_context(context))
         log_prob = (self.density(x, context) + correction).to(self.dtype)
         return log_prob.masked_fill(unusable, -torch.inf).masked_fill(missing, torch.nan)
 
     def _encode(self, rows: Tensor, context: Tensor | None) -> Tensor:
         x = self.codec.encode(rows, 0.5)[0]
-        x, context, _, unusable = _finite(x.to(self.dtype), self.encode_context(context))
+        x, context, _, unusable = _finite(self.cast(x), self.encode_context(context))
         return _blank(self.transform(x, context)[0], unusable, torch.nan)
 
     def _decode(self, z: Tensor, context: Tensor | None) -> Tensor:
-        z, context, _, unusable = _finite(z.to(self.dtype), self.encode_context(context))
+        z, context, _, unusable = _finite(self.cast(z), self.encode_context(context))
         return self.codec.decode(_blank(self.untransform(z, context), unusable, torch.nan))
 
 

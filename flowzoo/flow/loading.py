@@ -50,10 +50,10 @@ def _damaged(path: Path, cause: str) -> str:
 
 
 def _check_needs(description: dict[str, Any], path: Path) -> None:
-    if description["format_version"] != FORMAT_VERSION:
+    if description["format_version"] not in range(1, FORMAT_VERSION + 1):
         raise FlowzooError(
             f"{path} has format version {description['format_version']}, and this flowzoo reads "
-            f"version {FORMAT_VERSION}. Upgrade flowzoo."
+            f"up to version {FORMAT_VERSION}. Upgrade flowzoo."
         )
     for plugin in description["plugins"]:
         if all(entry.name != plugin["name"] for entry in entries(plugin["kind"])):

@@ -20,10 +20,10 @@ def with_gradients(f: Increasing, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]
     return x, -f(x)[1]
 
 
-def find_root(f: Increasing, y: Tensor) -> Tensor:
+def find_root(f: Increasing, y: Tensor, start: Tensor | None = None) -> Tensor:
     """The x with f(x) = `y`, for an `f` that gives its value and log-slope. NaN if there is none.
 
-    This is Newton's method, in a bracket that starts as the whole line.
+    This is Newton's method, in a bracket that starts as the whole line, from `start` or zero.
     """
     tolerance = torch.finfo(y.dtype).eps ** 0.75
 
@@ -47,7 +47,7 @@ def find_root(f: Increasing, y: Tensor) -> Tensor:
         previous = step.abs()
         return count + 1, x, low, high, previous, active & (previous > close)
 
-    x = torch.zeros_like(y)
+    x = torch.zeros_like(y) if start is None else start
     state: tuple[Tensor, ...] = (
         y.new_zeros(()),
         x,

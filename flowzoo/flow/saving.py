@@ -13,7 +13,7 @@ from flowzoo.errors import FlowzooError
 from flowzoo.files import replacing
 from flowzoo.registry import find, names_in
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 LARGEST_HALF = 6e4  # float16 ends at 65,504
 
 

@@ -52,10 +52,13 @@ def get_images(data: Any, settings: DataSettings, shape: tuple[int, ...] | None 
     return images
 
 
-def load(train: Any, val: Any, codec: Any, settings: DataSettings, seed: int) -> Loaded:
+def load(
+    train: Any, val: Any, codec: Any, settings: DataSettings, seed: int, version: int
+) -> Loaded:
     found = get_images(train, settings, codec.shape if codec else None)
     codec = image_codec(found, settings, codec, source_name(train))
     rows = image_rows(found, codec, settings, source_name(train))
     if val is None:
-        rows = rows[torch.from_numpy(split.shuffled(len(rows), seed, split.repeat_keys(rows)))]
+        keys = split.repeat_keys(rows) if version > 1 else None
+        rows = rows[torch.from_numpy(split.shuffled(len(rows), seed, keys))]
     return Loaded(codec, rows, {})

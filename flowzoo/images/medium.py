@@ -5,7 +5,7 @@ from typing import Any
 
 import torch
 
-from flowzoo.config.settings import DataSettings
+from flowzoo.config.settings import DataSettings, RunConfig
 from flowzoo.data.dataset import Rows
 from flowzoo.data.medium import Fill, Job, source_name
 from flowzoo.errors import FlowzooError
@@ -38,6 +38,10 @@ def plain_codec(shape: tuple[int, ...], context: int) -> ImageCodec:
 
 def codec_of(data: Any) -> ImageCodec:
     return ImageCodec(get_images(data, DataSettings()).pixels.shape[1:])
+
+
+def codec_for(codec: ImageCodec, config: RunConfig) -> ImageCodec:
+    return codec
 
 
 def read(data: Any, codec: ImageCodec, settings: DataSettings) -> Rows:

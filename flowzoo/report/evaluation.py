@@ -74,7 +74,7 @@ def evaluate(flow: Flow, rows: Rows, truth: TrueDensity = None) -> dict[str, Any
     incomplete = log_prob.isnan() & torch.stack([part.isnan().any(1) for part in parts]).any(0)
     weight = None if rows.weight is None else rows.weight[~incomplete]
     result = figures(sums(log_prob[~incomplete], weight)) | {"incomplete": int(incomplete.sum())}
-    if flow.codec.discrete:
+    if flow.codec.lower_bound:
         result["lower_bound"] = True
     result |= flow.codec.other_units(result["log_prob"])
     if truth and (true := truth(rows.values)) is not None:

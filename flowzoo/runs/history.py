@@ -41,7 +41,7 @@ class Measurements:
                 part = self.rows[start : start + flow.chunk_rows]
                 context = None if part.context is None else part.context.to(flow.device)
                 x = flow.codec.encode(part.values.to(flow.device))[0]
-                encoded.append((x.to(flow.dtype), flow.encode_context(context)))
+                encoded.append((flow.cast(x), flow.encode_context(context)))
             for diagnostic in self.diagnostics:
                 found |= diagnostic.measure(encoded)
         return found

@@ -8,9 +8,9 @@ from flowzoo import runfolder
 from flowzoo.config.models import unrolled
 from flowzoo.config.settings import RunConfig
 from flowzoo.config.yamlio import read_yaml, resolve, to_yaml
+from flowzoo.data.dataset import RunData
 from flowzoo.errors import FlowzooError
-
-FORMAT_VERSION = 1
+from flowzoo.media import fingerprint
 
 # A resumed run may change where it runs and where its files lie, but nothing that it computes.
 MAY_CHANGE = {
@@ -20,22 +20,27 @@ MAY_CHANGE = {
 }
 
 
-def start(folder: Path, config: RunConfig, data_crc: int) -> str:
+def start(folder: Path, config: RunConfig, data: RunData) -> str:
     """Write what identifies the run, and return its id."""
     runfolder.check_free(folder)
-    identity = {"format_version": FORMAT_VERSION, "id": secrets.token_hex(6), "data_crc": data_crc}
+    identity = {
+        "format_version": runfolder.FORMAT_VERSION,
+        "id": secrets.token_hex(6),
+        "data_crc": fingerprint(data),
+        # So that resuming does not depend on how a later release infers columns.
+        "codec": data.codec.describe(),
+        "left_out": data.left_out,
+    }
     runfolder.write_text(folder / runfolder.IDENTITY, runfolder.as_json(identity))
     runfolder.write_text(folder / runfolder.CONFIG, to_yaml(config.tree()))
     return str(identity["id"])
 
 
-def check_same_run(folder: Path, config: RunConfig, data_crc: int) -> str:
+def check_same_run(folder: Path, config: RunConfig, data: RunData) -> str:
     """The id of the folder's run, if it has this config and these data."""
-    identity = runfolder.read_json(folder / runfolder.IDENTITY)
-    if identity.get("format_version") != FORMAT_VERSION:
-        raise FlowzooError(f"{folder} is from a later version of flowzoo. Upgrade to resume it.")
+    identity = runfolder.identity(folder)
     remedy = "Start a new run with another --out."
-    if identity["data_crc"] != data_crc:
+    if identity["data_crc"] != fingerprint(data):
         raise FlowzooError(
             f"Cannot resume {folder}: its data or their split have changed. {remedy}"
         )

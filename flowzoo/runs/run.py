@@ -90,11 +90,13 @@ class Run:
         for context in (tied_to_parent(), signals.caught(), process_restored()):
             stack.enter_context(context)
         torch.manual_seed(self.plan.config.seed)
-        run = config, data, flow = prepare(self.plan, self.data, self.val)
+        run = config, data, flow = prepare(
+            self.plan, self.data, self.val, folder if resumed else None
+        )
         if talks and config.data.dataset is None:
             show_columns(data)
         if folder and resumed and (folder / runfolder.METRICS).exists():
-            resuming.check_same_run(folder, config, media.fingerprint(data))
+            resuming.check_same_run(folder, config, data)
             _say("This run has already finished.", talks)
             metrics = runfolder.read_json(folder / runfolder.METRICS) if first else {}
             return Outcome(media.read_model(folder / runfolder.MODEL), config, folder, metrics)
@@ -108,7 +110,7 @@ class Run:
         if folder and first:
             folder = stack.enter_context(runfolder.held(folder, numbered=self.folder is None))
             identify = resuming.check_same_run if resumed else resuming.start
-            tracker = Tracker(config, folder, identify(folder, config, media.fingerprint(data)))
+            tracker = Tracker(config, folder, identify(folder, config, data))
             stack.callback(tracker.finish, None)
         checkpoint = folder and folder / runfolder.CHECKPOINT
         last = checkpoint if resumed and checkpoint and checkpoint.exists() else None

@@ -3,10 +3,17 @@
 from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import torch
 from torch import Tensor
 
-Kind = Literal["continuous", "positive", "bounded", "integer", "category", "constant", "copy"]
+from flowzoo.tables.dates import Dates
+
+Kind = Literal[
+    "continuous", "positive", "bounded", "integer", "date", "category", "constant", "copy"
+]
+POOL = "(other)"
+MOST_NAMED = 6
 
 
 @dataclass
@@ -18,10 +25,19 @@ class Column:
         missing: empty cells are modelled.
         low, high: the bounds of its ordinary values.
         atoms: values that many rows share exactly, each with a probability of its own.
-        step: the rounding, which training smooths over. A copy with step 1 is a whole number.
-        levels: of a category or a constant.
-        span: the first and last value of an integer column that has few enough to count each.
+        step: the distance between its values. A copy with step 1 is a whole number.
+        levels: of a category or a constant. Rare labels are pooled in a last level, `POOL`.
+        span: the first and last of an integer column's values that are counted one by one.
         terms, offset, tolerance: a copy is offset + Σ weight · column, to within the tolerance.
+        soft: its bounds or levels were inferred, so a later row beyond them is only unlikely.
+        fence: samples stay between these two values, atoms aside.
+        rounded, origin: samples are rounded, to origin + a whole number of steps.
+        heaps: coarser steps on which more values lie than chance would put there.
+        minor: further atoms, which fewer rows share.
+        blur: by how much to spread a column that others all but determine.
+        dates: how a date is spelt, as the arguments of `Dates`.
+        cycles: a date's weekday, hour or month has probabilities of its own.
+        dtype, label: its type in a DataFrame, and its label there if that is not text.
     """
 
     name: str
@@ -37,6 +53,38 @@ class Column:
     terms: dict[str, float] = field(default_factory=dict)
     offset: float = 0.0
     tolerance: float = 0.0
+    soft: bool = False
+    fence: list[float] = field(default_factory=list)
+    rounded: bool = False
+    origin: float = 0.0
+    heaps: list[float] = field(default_factory=list)
+    minor: list[float] = field(default_factory=list)
+    blur: float = 0.0
+    dates: dict[str, Any] = field(default_factory=dict)
+    cycles: bool = False
+    dtype: str = ""
+    label: Any = None
+
+    @property
+    def pooled(self) -> bool:
+        return self.soft and POOL in self.levels
+
+    @property
+    def points(self) -> list[float]:
+        """The values in a tensor that each have a probability of their own, `minor` aside."""
+        if self.levels:
+            return [*map(float, range(len(self.levels)) if self.labelled else self.levels)]
+        counted = range(int(self.span[0]), int(self.span[1]) + 1) if self.span else ()
+        return sorted({*self.atoms, *map(float, counted)})
+
+    def shown(self, value: Any) -> str:
+        if self.dates and not isinstance(value, str):
+            return str(Dates(**self.dates).spelt(np.array([value]))[0])
+        return f"{value:.12g}" if isinstance(value, float) else str(value)
+
+    def _some(self, values: list[Any]) -> str:
+        more = f", ... ({len(values)} in all)" if len(values) > MOST_NAMED else ""
+        return ", ".join(map(self.shown, sorted(values)[:MOST_NAMED])) + more
 
     @property
     def labelled(self) -> bool:
@@ -53,30 +101,30 @@ class Column:
         """Whether every valid cell is a whole number."""
         if self.labelled or not all(float(v).is_integer() for v in (*self.levels, *self.atoms)):
             return False
-        return self.kind == "integer" or bool(self.levels) or (self.kind, self.step) == ("copy", 1)
+        whole = self.kind == "integer" or bool(self.levels) or (self.kind, self.step) == ("copy", 1)
+        return whole and not self.dates
 
     def domain(self) -> str:
         """Its valid values, in words."""
         if self.levels:
-            more = f", ... ({len(self.levels)} in all)" if len(self.levels) > 6 else ""
-            return ", ".join(sorted(map(_shown, self.levels))[:6]) + more
+            return self._some(self.levels)
         if self.kind == "copy":
             terms = [f"{weight:.6g} × {name}" for name, weight in self.terms.items()]
             return " + ".join([*terms, f"{self.offset:.6g}"] if self.offset else terms)
-        words = ["whole numbers" if self.kind == "integer" else "numbers"]
-        words += [] if self.low is None else [f"from {_shown(self.low)}"]
-        words += [] if self.high is None else [f"up to {_shown(self.high)}"]
+        words = [{"integer": "whole numbers", "date": "dates"}.get(self.kind, "numbers")]
+        words += [] if self.low is None else [f"from {self.shown(self.low)}"]
+        words += [] if self.high is None else [f"up to {self.shown(self.high)}"]
         return " ".join(words)
 
     def details(self) -> str:
         parts = [self.domain()] if self.kind != "continuous" else []
-        parts += [f"also exactly {', '.join(map(_shown, self.atoms))}"] if self.atoms else []
-        parts += [f"in steps of {self.step:.3g}"] if self.step and self.step != self.whole else []
+        parts += [f"also exactly {self._some(self.atoms)}"] if self.atoms else []
+        if self.dates:
+            parts += [f"in steps of {Dates(**self.dates).duration(self.step)}"] if self.step else []
+        elif self.step and self.step != self.whole:
+            parts.append(f"in steps of {self.step:.6g}")
+        parts += [f"heaped on multiples of {self._some(self.heaps)}"] if self.heaps else []
         return "; ".join([*parts, "empty cells"] if self.missing else parts)
-
-
-def _shown(value: Any) -> str:
-    return f"{value:.12g}" if isinstance(value, float) else str(value)
 
 
 def default_names(count: int) -> list[str]:

@@ -64,11 +64,22 @@ class GivenColumns(ContextCoder):
         import pandas as pd
 
         for name in context:
-            if frames.match(frames.matcher(names), name) is None:
+            if frames.match_column(frames.matcher(names), name) is None:
                 raise unknown("given column", name, names)
         single = all(np.ndim(value) == 0 for value in context.values())
         rows = frames.to_array(pd.DataFrame([context] if single else context), self.given)
+        self._refuse_misspelt(context)
         return rows[0] if single else rows
+
+    def _refuse_misspelt(self, context: Mapping[Any, Any]) -> None:
+        """In data a new label is one of the rare ones, but typed by name it is a mistake."""
+        places = frames.matcher([column.name for column in self.given])
+        for name, values in context.items():
+            column = self.given[frames.match_column(places, name) or 0]
+            known = frames.matcher([str(level) for level in column.levels])
+            for value in np.ravel(values) if column.pooled else ():
+                if value is not None and frames.match(known, value) is None:
+                    raise unknown(f"level of '{column.name}':", value, map(str, column.levels))
 
     def require_known(self, context: Tensor) -> None:
         if not self(context).isfinite().all():
@@ -77,7 +88,7 @@ class GivenColumns(ContextCoder):
 
     def example(self) -> dict[str, str]:
         return {
-            column.name: str(column.levels[0]) if column.levels else f"{center:.6g}"
+            column.name: column.shown(column.levels[0] if column.levels else float(center))
             for column, center in zip(self.given, self.scaler.center, strict=False)
         }
 

@@ -1,18 +1,23 @@
 """Between a DataFrame, matched by its columns' names, and a float64 array."""
 
+import re
 import sys
+import unicodedata
 from collections import Counter
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from flowzoo.errors import FlowzooError
-from flowzoo.tables.columns import Column, default_names
+from flowzoo.tables.columns import POOL, Column, default_names
+from flowzoo.tables.dates import Dates
 
 if TYPE_CHECKING:
     import pandas as pd
 
 UNKNOWN_LEVEL = -1
+LAST_DIGITS = 1e-12  # values that differ by this share of their size are the same
+LARGEST_INTEGER = 2**62
 
 
 def is_frame(data: object) -> bool:
@@ -34,26 +39,38 @@ def is_named_row(data: Any, columns: list[Column]) -> bool:
     return is_series and all(column.name in data.index for column in columns)
 
 
-def _folded(text: object) -> str:
-    return str(text).strip().casefold()
+def folded(text: object) -> str:
+    """Without letter case, Unicode form, or the apostrophe that keeps a formula text."""
+    plain = re.sub(r"^'(?=\s*[-+=@])", "", str(text).strip())
+    return unicodedata.normalize("NFC", plain.strip().casefold())
 
 
 def matcher(known: list[str]) -> dict[str, int]:
     """The place of each name, and of each folded name that only one of them has."""
-    counts = Counter(map(_folded, known))
-    loose = {_folded(name): i for i, name in enumerate(known) if counts[_folded(name)] == 1}
-    return loose | {name: i for i, name in enumerate(known)}
+    counts = Counter(map(folded, known))
+    loose = {folded(name): i for i, name in enumerate(known) if counts[folded(name)] == 1}
+    composed = {unicodedata.normalize("NFC", name): i for i, name in enumerate(known)}
+    return loose | composed | {name: i for i, name in enumerate(known)}
 
 
 def match(places: dict[str, int], name: object) -> int | None:
-    return places.get(str(name), places.get(_folded(name)))
+    forms = str(name), unicodedata.normalize("NFC", str(name)), str(name).removeprefix("'")
+    return next((places[form] for form in (*forms, folded(name)) if form in places), None)
+
+
+def match_column(places: dict[str, int], name: object) -> int | None:
+    """As `match`, where the label 2 and the name x2 also stand for each other."""
+    place, number = match(places, name), re.fullmatch(r"(x?)(\d+)", str(name))
+    if place is None and number:
+        return places.get(number[2] if number[1] else f"x{number[2]}")
+    return place
 
 
 def places_in(frame: "pd.DataFrame", wanted: list[str], source: str = "The data") -> list[int]:
     """Where the wanted columns are: by name, or by position if either side has no names."""
     labels = names_of(frame)
     places, counts = matcher(labels), Counter(labels)
-    found = [match(places, name) for name in wanted]
+    found = [match_column(places, name) for name in wanted]
     for name in wanted:
         if counts[name] > 1:
             raise FlowzooError(f"{source}: two columns are named '{name}'. Rename one.")
@@ -81,8 +98,13 @@ def column_values(cells: "pd.Series", column: Column) -> np.ndarray:
         codes, seen = pd.factorize(cells)
         places = matcher([str(level) for level in column.levels])
         known = [match(places, f"{v:.15g}" if isinstance(v, float) else v) for v in seen]
-        table = [UNKNOWN_LEVEL if place is None else place for place in known]
+        new = column.levels.index(POOL) if column.pooled else UNKNOWN_LEVEL
+        table = [new if place is None else place for place in known]
         return np.array([*table, np.nan])[codes]  # factorize gives an empty cell the code −1
+    if column.dates:
+        from flowzoo.tables.spellings import read_dates
+
+        return read_dates(column.name, cells, Dates(**column.dates))
     try:
         if cells.dtype.kind in "cmM":
             raise TypeError(f"it holds {cells.dtype}")
@@ -90,12 +112,21 @@ def column_values(cells: "pd.Series", column: Column) -> np.ndarray:
         values = cells.to_numpy(dtype, na_value=np.nan)
     except (TypeError, ValueError) as error:
         raise FlowzooError(f"Column '{column.name}' must hold numbers: {error}.") from error
-    exact = [v for v in (*column.levels, *column.atoms, column.low, column.high) if v is not None]
-    if dtype is np.float32 and exact:  # or float32's 0.1 would miss the level 0.1 once widened
-        narrow, values = values, values.astype(np.float64)
-        for value in exact:
-            values[narrow == np.float32(value)] = value
-    return values
+    exact = (*column.levels, *column.atoms, *column.minor, column.low, column.high)
+    return _snapped(values, sorted(value for value in exact if value is not None))
+
+
+def _snapped(values: np.ndarray, exact: list[float]) -> np.ndarray:
+    """The values, with one of the `exact` ones for each that is it but for rounding noise."""
+    if not exact:
+        return values
+    known, wide = np.array(exact, np.float64), values.astype(np.float64)
+    nearest = known[np.searchsorted((known[1:] + known[:-1]) / 2, wide)]
+    with np.errstate(over="ignore", invalid="ignore"):
+        noise = (np.abs(wide - nearest) <= LAST_DIGITS * np.abs(nearest)) & (wide % 1 != 0)
+        # float32's 0.1 is the level 0.1, also once it has been widened.
+        narrowed = (wide == nearest.astype(np.float32)) & (nearest % 1 != 0)
+    return np.where(noise | narrowed, nearest, wide)
 
 
 def to_array(frame: "pd.DataFrame", columns: list[Column]) -> np.ndarray:
@@ -105,18 +136,51 @@ def to_array(frame: "pd.DataFrame", columns: list[Column]) -> np.ndarray:
 
 
 def to_frame(rows: np.ndarray, columns: list[Column], integers: bool = False) -> "pd.DataFrame":
-    """With `integers`, columns of whole numbers get an integer type, which prints without .0."""
+    """Each column in the type that it came in.
+
+    With `integers`, whole numbers always get an integer type, which prints without .0.
+    """
     import pandas as pd
 
-    cells: dict[str, Any] = {}
-    for values, column in zip(rows.T, columns, strict=True):
-        if column.labelled:
-            codes = np.nan_to_num(values, nan=-1).astype(int)  # an unknown level is shown as empty
-            levels = pd.Series(
-                column.levels, dtype="boolean" if column.levels[0] in (True, False) else None
-            )
-            values = levels.array.take(codes, allow_fill=True)
-        elif integers and column.whole and not (np.abs(values) > 2**62).any():
-            values = pd.array(values, dtype="Int64")
-        cells[column.name] = values
-    return pd.DataFrame(cells)
+    pairs = zip(rows.T, columns, strict=True)
+    return pd.DataFrame({c.name: _cells(values, c, integers) for values, c in pairs}, copy=False)
+
+
+def _cells(values: np.ndarray, column: Column, integers: bool) -> "pd.Series":
+    import pandas as pd
+
+    if column.labelled:
+        codes = np.nan_to_num(values, nan=-1).astype(int)  # an unknown level is shown as empty
+        truths = isinstance(column.levels[0], bool)
+        levels = pd.Series(column.levels, dtype="boolean" if truths else None)
+        cells = pd.Series(levels.array.take(codes, allow_fill=True))
+    elif column.dates:
+        cells = Dates(**column.dates).typed(values, column.dtype)
+    elif integers and column.whole and not (np.abs(values) > LARGEST_INTEGER).any():
+        return pd.Series(values).astype("Int64")
+    else:
+        cells = pd.Series(values)
+    if column.dtype.startswith("date") or not column.dtype:
+        return cells
+    return _as_type(cells, column)
+
+
+def _as_type(cells: "pd.Series", column: Column) -> "pd.Series":
+    """The cells in the column's dtype, or as they are where that cannot hold them."""
+    import pandas as pd
+
+    if column.dtype in ("category", "ordered"):
+        whole = [int(level) for level in column.levels] if column.whole else column.levels
+        return cells.astype(pd.CategoricalDtype(whole or None, column.dtype == "ordered"))
+    dtype: Any = pd.api.types.pandas_dtype(column.dtype)
+    if dtype.kind in "iub" and isinstance(dtype, np.dtype) and cells.isna().any():
+        return cells
+    if dtype.kind in "iu":
+        if cells.dtype.kind != "f":  # codes, which are held as text
+            if column.pooled:
+                return cells
+            return pd.Series([int(v) if isinstance(v, str) else None for v in cells], dtype=dtype)
+        limits = np.iinfo(getattr(dtype, "numpy_dtype", dtype))
+        if (cells % 1 > 0).any() or (cells < limits.min).any() or (cells > limits.max).any():
+            return cells
+    return cells.astype(dtype)

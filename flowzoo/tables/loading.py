@@ -1,5 +1,6 @@
 """A table's training rows, with the codec that they call for."""
 
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -9,25 +10,28 @@ from flowzoo.data import split
 from flowzoo.data.medium import Loaded, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.tables.codecs.table import TableCodec
-from flowzoo.tables.frames import match, matcher, places_in
+from flowzoo.tables.frames import is_frame, match_column, matcher, places_in
+from flowzoo.tables.infer.kinds import How
 from flowzoo.tables.infer.schema import infer_codec
 from flowzoo.tables.rows import get_frame, labelled_names, to_rows
 
 
 def load_table(
-    train: Any, val: Any, codec: TableCodec | None, settings: DataSettings, seed: int
+    train: Any, val: Any, codec: TableCodec | None, settings: DataSettings, seed: int, version: int
 ) -> Loaded:
     # A category that the user names is read as text, which keeps 007 apart from 7.
-    labels = [name for name, kind in settings.kinds.items() if kind == "category"]
-    frame = get_frame(train, settings, labelled_names(codec) if codec else labels)
+    texts = [name for name, kind in settings.kinds.items() if kind in ("category", "identifier")]
+    frame = get_frame(train, settings, labelled_names(codec) if codec else texts)
     source = source_name(train)
+    labels = list(train.columns) if is_frame(train) else None
     left_out: dict[str, str] = {}
     split.held_out_count(len(frame), settings.val_fraction)  # refuses too few rows
     if codec is None:
         texts = [str(name) for name, cells in frame.items() if cells.dtype.kind == "O"]
         others = None if val is None else get_frame(val, settings, texts)
         infer = settings.infer and settings.dataset is None
-        codec, left_out = infer_codec(frame, others, settings, infer, source)
+        how = How(infer, settings.min_count, source, isinstance(train, str | Path))
+        codec, left_out = infer_codec(frame, labels, others, settings, how, version)
     else:
         _check_same_columns(codec, settings)
     weight = codec.weight
@@ -43,10 +47,13 @@ def load_table(
 
 
 def _check_same_columns(codec: TableCodec, settings: DataSettings) -> None:
-    if settings.given and {*settings.given} != {column.name for column in codec.given}:
+    given = matcher([column.name for column in codec.given])
+    if settings.given and {match_column(given, name) for name in settings.given} != {
+        *given.values()
+    }:
         raise FlowzooError(
             "A trained model keeps the given columns that it has. Leave --given out."
         )
     places = matcher([column.name for column in codec.table])
-    if any(match(places, name) is not None for name in settings.drop):
+    if any(match_column(places, name) is not None for name in settings.drop):
         raise FlowzooError("A trained model keeps the columns that it has. Leave --drop out.")

@@ -6,13 +6,16 @@ pandas and matplotlib are imported only by what needs them, so that loading a mo
 from pathlib import Path
 from typing import Any
 
-from flowzoo.config.settings import DataSettings
+from flowzoo.config.settings import DataSettings, RunConfig
 from flowzoo.data.dataset import Rows
 from flowzoo.data.medium import Fill, Job, Loaded, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.flow import Flow
-from flowzoo.tables.codecs.table import TableCodec
-from flowzoo.tables.columns import Column, plain_columns
+from flowzoo.registry import find
+from flowzoo.tables.codecs.exact import ColumnLayer, ExactCodec
+from flowzoo.tables.codecs.spread import SpreadCodec
+from flowzoo.tables.codecs.table import Layout, TableCodec
+from flowzoo.tables.columns import plain_columns
 from flowzoo.tables.rows import get_frame, labelled_names, to_rows
 
 WORDS, SAMPLE_ENDING, REPORT_ROWS = "a table", "csv", 5000
@@ -20,26 +23,40 @@ MOST_SHOWN_COLUMNS = 60
 
 
 def restore(description: dict[str, Any]) -> TableCodec:
-    columns = [Column(**column) for column in description["columns"]]
-    return TableCodec(columns, description["context"], description["weight"], description["width"])
+    layout = Layout.restore(description)
+    return (
+        ExactCodec(layout, **description["exact"])
+        if "exact" in description
+        else SpreadCodec(layout)
+    )
 
 
 def plain_codec(shape: tuple[int, ...], context: int) -> TableCodec:
-    return TableCodec(plain_columns(shape[0]), context)
+    return SpreadCodec(Layout(plain_columns(shape[0]), context))
 
 
 def codec_of(data: Any) -> TableCodec:
-    return TableCodec(plain_columns(list(get_frame(data, DataSettings()).columns)))
+    return SpreadCodec(Layout(plain_columns(list(get_frame(data, DataSettings()).columns))))
+
+
+def codec_for(codec: TableCodec, config: RunConfig) -> TableCodec:
+    layers, prior = config.architecture["layers"], config.architecture["prior"]
+    first = find("layer", layers[0]["name"]).value if layers else None
+    if codec.fenced and isinstance(first, type) and issubclass(first, ColumnLayer):
+        return ExactCodec(codec.layout, alone=len(layers) == 1 and prior["name"] == "normal")
+    return SpreadCodec(codec.layout, config.model["scaling"])
 
 
 def read(data: Any, codec: TableCodec, settings: DataSettings) -> Rows:
     return to_rows(get_frame(data, settings, labelled_names(codec)), codec, source_name(data))
 
 
-def load(train: Any, val: Any, codec: Any, settings: DataSettings, seed: int) -> Loaded:
+def load(
+    train: Any, val: Any, codec: Any, settings: DataSettings, seed: int, version: int
+) -> Loaded:
     from flowzoo.tables.loading import load_table
 
-    return load_table(train, val, codec, settings, seed)
+    return load_table(train, val, codec, settings, seed, version)
 
 
 def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> None:

@@ -49,13 +49,13 @@ def get_frame(data: Any, settings: DataSettings, strings: Collection[str] = ()) 
 
 def labelled_names(codec: TableCodec) -> list[str]:
     """The columns to read as text, even in a file where all their cells look like numbers."""
-    return [column.name for column in codec.table if column.labelled]
+    return [column.name for column in codec.table if column.labelled or column.dates]
 
 
 def checked_values(
     cells: "pd.Series", column: Column, source: str, first_row: int = 0
 ) -> np.ndarray:
-    if column.labelled or cells.dtype.kind == "f":
+    if column.labelled or column.dates or cells.dtype.kind == "f":
         values = column_values(cells, column)
     else:
         values = numbers(cells.to_frame(column.name), source, first_row)[:, 0]

@@ -5,6 +5,7 @@ from typing import Literal
 import torch
 from torch import Tensor
 
+from flowzoo.flow.coarse import coarse
 from flowzoo.flow.precision import KeepsPrecision
 
 Scaling = Literal["standard", "robust"]
@@ -29,10 +30,15 @@ class Scaler(KeepsPrecision):
             center = column.mean() if scaling == "standard" else column.median()
             distance = (column - center).abs()
             self.center[i] = center
-            if distance.any() and scaling == "standard":
+            if not distance.any():
+                self.scale[i] = 1
+            elif scaling == "standard":
                 self.scale[i] = column.std()
-            elif distance.any():
+            else:
                 self.scale[i] = 1.4826 * distance[distance > 0].median()  # a normal's is its σ
+        if scaling == "robust":  # a median is some row's own value
+            self.center.copy_(coarse(self.center, self.scale))
+            self.scale.copy_(coarse(self.scale))
 
     def forward(self, rows: Tensor) -> Tensor:
         return (rows - self.center) / self.scale

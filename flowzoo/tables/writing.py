@@ -17,7 +17,7 @@ from flowzoo.figures import png, write_png
 from flowzoo.flow.codec import Fault
 from flowzoo.tables.codecs.table import codec_of
 from flowzoo.tables.files import write_table
-from flowzoo.tables.impute import Imputer
+from flowzoo.tables.filling import imputer_for
 from flowzoo.tables.streaming import chunk_rows, stream, with_filled
 
 USUAL_SAMPLES, MOST_PICTURED = 1000, 1 << 16
@@ -42,7 +42,7 @@ def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> No
         for start in range(0, max(count, 1), size := chunk_rows(codec)):
             rows = flow.draw(min(size, count - start), context, temperature)
             values = None if context is None else context.expand(len(rows), -1)
-            yield codec.frame(rows, values, integers=True)
+            yield codec.sample_frame(rows, values, start, integers=True)
             job.progress((start + len(rows)) / max(count, 1))
 
     write_table(frames(), job.output)
@@ -82,7 +82,7 @@ def write_scores(job: Job, data: Path, settings: DataSettings) -> list[str]:
 
 
 def write_filled(job: Job, data: Path, settings: DataSettings, draws: int | None) -> list[str]:
-    imputer, codec = Imputer(job.flow), codec_of(job.flow)
+    imputer, codec = imputer_for(job.flow), codec_of(job.flow)
     empty: Counter[str] = Counter()
 
     def frames() -> Iterator[Any]:

@@ -51,6 +51,10 @@ class Objective:
         """A score for each row. Training raises their weighted mean."""
         raise NotImplementedError
 
+    def resting(self, step: int) -> list[Tensor]:
+        """The weights that this `step` does not train."""
+        return []
+
 
 class Diagnostic:
     """A measurement for `history.csv`, a picture for the run folder, or both.

@@ -151,7 +151,13 @@ class FlowModule(LightningModule):
         self.losses.append(loss.detach())
         if len(self.losses) >= MOST_LOSSES:  # an endless epoch must not hoard them
             self.losses = self.losses[MOST_LOSSES // 2 :]
+        if place and place.processes > 1:  # DDP waits for a gradient of every weight
+            return loss + sum(0 * w.sum() for w in self._objective.resting(self.global_step))
         return loss
+
+    def on_before_optimizer_step(self, optimizer: Any) -> None:
+        for weight in self._objective.resting(self.global_step):
+            weight.grad = None
 
     def optimizer_step(self, *args: Any, **kwargs: Any) -> None:
         super().optimizer_step(*args, **kwargs)

@@ -13,7 +13,7 @@ import torch
 
 import flowzoo
 from flowzoo.tables.files import read_table
-from flowzoo.tables.impute import Imputer
+from flowzoo.tables.filling import imputer_for
 
 SMALL = {"model.width": 32}
 
@@ -173,7 +173,7 @@ def test_intervals_from_draws_cover_the_truth(gaps):
     rng = np.random.default_rng(0)
     rows, truth = (gaussian(4).rvs(count, rng) for count in (3000, 400))
     rows[rng.random(rows.shape) < gaps] = np.nan
-    imputer = Imputer(flowzoo.fit(rows, overrides=SMALL, progress=False))
+    imputer = imputer_for(flowzoo.fit(rows, overrides=SMALL, progress=False))
     hidden = rng.random(truth.shape) < 0.35
     holed = torch.tensor(np.where(hidden, np.nan, truth))
     low, high = np.quantile(imputer(holed, None, 100), [0.05, 0.95], axis=1)

@@ -18,6 +18,7 @@ class Sorted(NamedTuple):
     states: Tensor  # 0 for an ordinary cell, then each atom in turn, then empty
     unknown: Tensor  # empty, in a column that had no empty cells
     outside: Tensor
+    beyond: Tensor  # how far past a soft bound a value lay, or 1 for a new level; else 0
 
 
 def _vector(values: list[float]) -> Tensor:
@@ -30,6 +31,7 @@ class Cells(KeepsPrecision):
     low: Tensor
     high: Tensor
     whole: Tensor
+    soft: Tensor
     specials: Tensor
     empty_state: Tensor
     terms: Tensor
@@ -61,6 +63,7 @@ class Cells(KeepsPrecision):
             "low": _vector(lows),
             "high": _vector(highs),
             "whole": torch.tensor([c.kind == "integer" or bool(c.levels) for c in columns]),
+            "soft": torch.tensor([c.soft and not c.terms for c in columns]),
             "specials": specials,
             "empty_state": torch.tensor([c.missing * (1 + len(c.atoms)) for c in stateful]).long(),
             "terms": terms,
@@ -79,8 +82,12 @@ class Cells(KeepsPrecision):
         special = torch.zeros_like(empty)
         special[:, self.stateful] = states > 0
         low, high = self.low.to(rows.dtype), self.high.to(rows.dtype)
-        valid = (values >= low) & (values <= high) & values.isfinite()
-        valid &= ~self.whole | (values == values.round())
+        inside = (values >= low) & (values <= high)
+        valid = (
+            (inside | self.soft) & values.isfinite() & (~self.whole | (values == values.round()))
+        )
+        pulled = values.clamp(self.low, self.high).where(valid & ~inside, values)
+        beyond = (values - pulled).abs().masked_fill(special | ~valid, 0)
         if self.copies:
             expected, size = self._copies(rows.detach().double())
             slack = size.new_tensor([self.columns[i].tolerance for i in self.copies])
@@ -89,9 +96,8 @@ class Cells(KeepsPrecision):
             special[:, self.copies] = empty[:, self.copies] & expected.isnan()
             valid[:, self.copies] |= expected.isnan()
         outside = ~(valid | special | empty)
-        return Sorted(
-            values.masked_fill(special | outside, math.nan), states, empty & ~special, outside
-        )
+        values = pulled.masked_fill(special | outside, math.nan)
+        return Sorted(values, states, empty & ~special, outside, beyond)
 
     def faults(self, rows: Tensor) -> list[Fault]:
         cells, found = self.sort(rows), []

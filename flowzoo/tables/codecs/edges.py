@@ -5,6 +5,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from flowzoo.flow.bending import choose_bend
+from flowzoo.flow.coarse import coarse
 from flowzoo.flow.precision import KeepsPrecision
 
 ROWS = 8192
@@ -49,7 +50,7 @@ class Edge(KeepsPrecision):
         distance = (x[:, self.index] - self.bound).abs()
         distance = distance.masked_fill(distance == 0, torch.nan)
         levels = distance.nanquantile(x.new_tensor([0, 0.05, 0.25, 0.5, 0.75, 1]), dim=0)
-        levels = levels.nan_to_num(1)
+        levels = coarse(levels.nan_to_num(1))
         self.nearest.copy_(levels[0] / 2)
         straight = levels[1].minimum((levels[4] - levels[2]) / 5).maximum(levels[0] * 1e-9)
         distance = self._distance(x)

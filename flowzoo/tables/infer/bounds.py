@@ -1,24 +1,15 @@
-"""What a numeric column's values show: shared values, rounding and bounds."""
+"""What a numeric column's values show: stray values, bounds, and a fence for samples."""
 
 import math
 
 import numpy as np
 
-MOST_ATOMS = 8
-
-
-def find_atoms(distinct: np.ndarray, counts: np.ndarray) -> np.ndarray:
-    """Which of the sorted distinct values far more rows share than share those next to them."""
-    padded = np.pad(counts, 5)
-    # The second largest of ten neighbours, since the largest may be shared too.
-    around = np.sort([padded[i : i + len(counts)] for i in range(11) if i != 5], 0)[-2] + 1
-    ends = np.isin(np.arange(len(counts)), (0, len(counts) - 1))
-    inner = (counts >= 5 * around) & (counts >= counts.sum() / 200)
-    shared = inner | (ends & (counts >= 3 * around))
-    if shared.sum() > MOST_ATOMS:  # so many are a coarser rounding of some of the rows
-        shared &= ends | (counts >= 4 * np.median(counts[shared]))
-        shared &= counts > np.sort(counts * shared)[-MOST_ATOMS - 1]
-    return shared if len(counts) - shared.sum() >= 2 else np.zeros_like(shared)
+LOOKED_AT = 100_000
+MOST_STRAYS, STRAY_SPREADS, STRAY_JUMP = 8, 1000, 100
+COMMON_ENDS = (1.0, 90.0, 100.0, 180.0, 360.0)
+ANGLES = (math.pi / 2, math.pi, 2 * math.pi)
+FEWEST_NEAR_AN_EDGE, SHARE_NEAR_AN_EDGE, THINNING, SPACINGS_TO_AN_EDGE = 30, 0.03, 1.6, 7
+FENCE_MARGIN, FENCE_ROUNDING = 0.7, 0.2  # of the data's range
 
 
 def find_strays(values: np.ndarray) -> np.ndarray:
@@ -26,33 +17,19 @@ def find_strays(values: np.ndarray) -> np.ndarray:
 
     Left among the ordinary values, one of them would set the column's scale.
     """
-    sample = values[:: len(values) // 100_000 + 1]
+    sample = values[:: len(values) // LOOKED_AT + 1]
     centre = np.median(sample)
     distance = np.abs(sample - centre)
     spread = np.median(distance[distance > 0]) if distance.any() else math.inf
-    if max(values.max() - centre, centre - values.min()) < 1000 * spread:
+    if max(values.max() - centre, centre - values.min()) < STRAY_SPREADS * spread:
         return values[:0]
-    far = np.abs(values - centre) > 1000 * spread
+    far = np.abs(values - centre) > STRAY_SPREADS * spread
     strays, limit = np.unique(values[far]), np.abs(values[~far] - centre).max()
     strays = strays[np.argsort(np.abs(strays - centre))]
     distances = np.append(limit, np.abs(strays - centre))
-    jumps = np.flatnonzero(distances[1:] / 100 > distances[:-1])
-    jumps = jumps[jumps >= len(strays) - MOST_ATOMS]
+    jumps = np.flatnonzero(distances[1:] / STRAY_JUMP > distances[:-1])
+    jumps = jumps[jumps >= len(strays) - MOST_STRAYS]
     return strays[jumps[0] :] if len(jumps) else values[:0]
-
-
-def find_step(distinct: np.ndarray, counts: np.ndarray) -> float:
-    """The usual distance between the values that rows share, or zero if few rows share any."""
-    tied = counts > 1
-    if tied.sum() < 2 or counts[tied].sum() < counts.sum() / 5:
-        return 0.0
-    # Values that are rare beside the typical one may have been written with more digits.
-    typical = np.median(np.repeat(counts[tied], counts[tied]))
-    kept = counts >= typical / 5
-    gaps = np.diff(distinct[kept].astype(float), prepend=-math.inf, append=math.inf)
-    nearest = np.minimum(gaps[:-1], gaps[1:])
-    step = np.sort(np.repeat(nearest, counts[kept]))[counts[kept].sum() // 2]
-    return float(f"{step:.4g}") if math.isfinite(step) else 0.0
 
 
 def _skew(values: np.ndarray) -> float:
@@ -83,7 +60,7 @@ def find_bounds(
     With `both`, a side that shows none gets one just beyond the values.
     """
     least, most = float(values.min()), float(values.max())
-    sample = values[:: len(values) // 100_000 + 1]
+    sample = values[:: len(values) // LOOKED_AT + 1]
     reach = (most - least) / 10
     low = max((atom for atom in atoms if least - reach <= atom < least), default=None)
     high = min((atom for atom in atoms if most < atom <= most + reach), default=None)
@@ -98,7 +75,7 @@ def find_bounds(
         and _is_edge(1 - sample)
     ):
         high = 1.0
-    for end in (1.0, 90.0, 100.0, 180.0, 360.0):
+    for end in COMMON_ENDS:
         # Reaching so close to a round number, with many rows near it, is hardly luck.
         near = 0.98 * end <= most <= end and (sample > 0.9 * end).sum() >= 8
         near = near and _is_edge(end - sample)
@@ -108,3 +85,43 @@ def find_bounds(
     if both:
         low, high = least - margin if low is None else low, most + margin if high is None else high
     return low, high
+
+
+def _roundest(low: float, high: float) -> float:
+    """The number in [low, high] with the fewest digits, or an angle if there is one."""
+    for angle in (sign * angle for angle in ANGLES for sign in (1, -1)):
+        if low <= angle <= high and high - low < abs(angle) / 20:
+            return angle
+    exponent = math.ceil(math.log10(max(abs(low), abs(high))))
+    while (candidate := float(f"{math.ceil(low / 10.0**exponent)}e{exponent}")) > high:
+        exponent -= 1
+    return candidate + 0.0
+
+
+def find_end(values: np.ndarray, step: float, min_count: int) -> float | None:
+    """Where the values end at the top, if they do so without thinning out.
+
+    In a tail the last few values lie much further apart than the few before them.
+    """
+    near = max(FEWEST_NEAR_AN_EDGE, int(SHARE_NEAR_AN_EDGE * len(values)))
+    if len(values) < 3 * near:
+        return None
+    spread = values + step * np.random.default_rng(0).uniform(-0.5, 0.5, len(values))
+    inner, outer, last = np.partition(spread, [-2 * near - 1, -near - 1, -1])[
+        [-2 * near - 1, -near - 1, -1]
+    ]
+    if not 0 < last - outer < THINNING * (outer - inner):
+        return None
+    most, reach = float(values.max()), SPACINGS_TO_AN_EDGE * float(last - outer) / near
+    if reach < step and (values == most).sum() >= min_count:
+        return most
+    # Never the last value itself, which may be one row's own.
+    return _roundest(most + max(step, reach / 1000) / 2, most + max(reach, 2 * step))
+
+
+def find_fence(values: np.ndarray) -> list[float]:
+    """Round numbers well outside the values, but less than their range away."""
+    low, high = float(values.min()), float(values.max())
+    width = high - low or abs(high) or 1.0
+    near, far = FENCE_MARGIN * width, (FENCE_MARGIN + FENCE_ROUNDING) * width
+    return [-_roundest(near - low, far - low) + 0.0, _roundest(high + near, high + far)]

@@ -7,17 +7,20 @@ import torch
 
 from flowzoo.tables.codecs.cells import Cells
 from flowzoo.tables.columns import Column
+from flowzoo.tables.infer.steps import on_step
 
 EXACT = 1e-6
 TOLERANCE, BLUR = 1e-4, 0.02  # of the column's spread
 
 
-def mark_copies(columns: list[Column], sample: np.ndarray, values: dict[str, np.ndarray]) -> None:
+def mark_copies(
+    columns: list[Column], sample: np.ndarray, values: dict[str, np.ndarray], blur: str
+) -> None:
     """Make a copy of each column that is a linear function of others in every row.
 
     `sample` holds some rows of `columns`, and `values` each whole column. Where a relation cannot
     be a copy (it involves a given column, their empty cells differ, or samples could break a
-    bound), the column is blurred.
+    bound), the column is blurred, by the field that `blur` names.
     """
     order = sorted(range(len(columns)), key=lambda i: not columns[i].given)
     free = [i for i in order if not columns[i].labelled and columns[i].kind != "constant"]
@@ -60,11 +63,25 @@ def mark_copies(columns: list[Column], sample: np.ndarray, values: dict[str, np.
             offset=float(f"{offset:.14g}"),
             tolerance=float(f"{min(TOLERANCE * spread, 0.25 if whole else math.inf):.2g}"),
         )
+        copy.dates, copy.label = column.dates, column.label
+        # Rounding a copy as its column was rounded takes off the noise of adding.
+        copy.rounded = (
+            column.rounded
+            and column.step > 0
+            and all(
+                source.rounded
+                and on_step(
+                    np.array([weight * source.step, weight * source.origin, offset]), column.step
+                ).all()
+                for source, weight in ((columns[i], copy.terms[columns[i].name]) for i in terms)
+            )
+        )
+        copy.step = column.step if copy.rounded and not whole else copy.step
         safe = len(terms) == 1 or _stays_within(column, sources, offset, rows[:, target])
         if safe and not any(columns[i].given for i in relation) and _holds(copy, values):
             columns[target] = copy
         elif not column.counted:
-            column.step = max(column.step, float(f"{BLUR * spread:.2g}"))
+            setattr(column, blur, max(column.step, float(f"{BLUR * spread:.2g}")))
 
 
 def _range(column: Column) -> tuple[float, float]:

@@ -3,21 +3,27 @@
 import math
 import re
 from enum import StrEnum
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from flowzoo.errors import FlowzooError, unknown
-from flowzoo.tables.columns import Column
+from flowzoo.tables.columns import POOL, Column
 from flowzoo.tables.files import holds_numbers, numbers
 from flowzoo.tables.files.cells import is_number
-from flowzoo.tables.infer.bounds import find_atoms, find_bounds, find_step, find_strays
+from flowzoo.tables.identifiers import PREFIX, Identifier
+from flowzoo.tables.infer.labels import category, label_counts, pooled, too_long
+from flowzoo.tables.infer.quantities import FEW_VALUES, describe_numbers, is_whole, sample_of
+from flowzoo.tables.spellings import find_dates, is_typed, read_dates, texts_of
 
-KINDS = ("continuous", "positive", "bounded", "integer", "category", "constant", "ignore")
-SAMPLE = 200_000
-MOST_LEVELS = 1000
-FEW_VALUES = 12
+KINDS = (
+    *("continuous", "positive", "bounded", "integer", "date"),
+    *("category", "constant", "identifier", "ignore"),
+)
+LOOKED_AT, NEARLY_ALL, MOST_STRAY_WORDS = 200, 0.9, 3
+FEWEST_RUNNING, MANY_IDS = 20, 50
+YYYYMMDD = 19000101, 21001231
 
 _MONTH = (
     "jan(uary)?|feb(ruary)?|mar(ch)?|apr(il)?|may|june?|july?|aug(ust)?|sep(t|tember)?|oct(ober)?"
@@ -31,7 +37,16 @@ _DATE = re.compile(
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]")
 _QUANTITY_NAME = re.compile(r"(?i)year|age|day|week|month|hour|minute|second|time|length|depth")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|serial)$|^id[\W_]|^unnamed: |^$)|[a-z]I[dD]$")
-_DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|day)($|[\W_])")
+_DATE_NAME = re.compile(r"(?i)date|day")
+
+
+class How(NamedTuple):
+    """`infer` and `min_count` are the config's, and `source` names the data in errors."""
+
+    infer: bool
+    min_count: int
+    source: str
+    from_file: bool
 
 
 class LeftOut(StrEnum):
@@ -40,12 +55,10 @@ class LeftOut(StrEnum):
     ASKED = "as asked"
     WEIGHTS = "the rows' weights"
     EMPTY = "empty"
-    DATES = "dates"
-    DURATIONS = "durations"
+    DATES = "dates in mixed or unknown spellings; write them as 2020-01-31 to model them"
+    DURATIONS = "durations; give them as numbers to model them"
     NESTED = "not single values"
     UNITS = "numbers with a unit; remove the unit to model them"
-    TEXT = "free text or an identifier"
-    IDENTIFIER = "an identifier"
 
 
 def check_kind(name: str, kind: Any) -> None:
@@ -54,186 +67,151 @@ def check_kind(name: str, kind: Any) -> None:
         numeric = all(type(bound) in (int, float) and math.isfinite(bound) for bound in given)
         if len(kind) != 2 or not numeric or sorted(set(given)) != given:
             raise FlowzooError(f"The bounds of '{name}' must be [low, high], not {kind}.")
-    elif kind not in KINDS:
+    elif kind not in KINDS and not _is_format(kind):
         raise unknown(f"kind for column '{name}':", kind, KINDS)
 
 
+def _is_format(kind: Any) -> bool:
+    return isinstance(kind, str) and "%" in kind
+
+
 def infer_column(
-    name: str, cells: pd.Series, wanted: Any, infer: bool, source: str
-) -> Column | LeftOut:
-    """The column, or the reason to leave it out. `wanted` is the user's kind for it, if any."""
+    name: str, cells: pd.Series, wanted: Any, how: How
+) -> Column | Identifier | LeftOut:
+    """`wanted` is the user's kind for the column, if any."""
     if wanted == "ignore":
         return LeftOut.ASKED
-    missing = bool(cells.isna().any())
-    if missing and cells.isna().all():
+    if cells.isna().all():
         return LeftOut.EMPTY
-    labels = isinstance(cells.dtype, pd.CategoricalDtype) or _look_like_labels(cells)
-    if wanted in (None, "category", "constant") and (labels or not holds_numbers(cells)):
-        return _labels(name, cells, missing, wanted)
-    if wanted == "category" and cells.dtype.kind not in "iuf":
-        return _labels(name, cells, missing, wanted)
-    values = (
-        cells.to_numpy()
-        if cells.dtype == np.float32
-        else numbers(cells.to_frame(name), source)[:, 0]
-    )
-    return _numbers(Column(name, missing=missing), values, wanted, infer)
-
-
-def _look_like_labels(cells: pd.Series) -> bool:
-    """Truth values, or codes such as 007 that are held as text."""
-    first = cells.iloc[:1000]
-    held = pd.api.types.infer_dtype(first, skipna=True)
-    return held == "boolean" or (held == "string" and bool(first.str.fullmatch(r"0\d+").any()))
-
-
-def _labels(name: str, cells: pd.Series, missing: bool, wanted: str | None) -> Column | LeftOut:
-    if wanted is None and cells.dtype.kind in "mM":
-        return LeftOut.DATES if cells.dtype.kind == "M" else LeftOut.DURATIONS
-    try:
-        counts = cells.value_counts()
-    except TypeError:
-        return LeftOut.NESTED
-    counts = counts[counts > 0]
-    seen = list(counts.index)
-    if wanted is None and len(seen) > 1:
-        texts = [str(level) for level in seen[:200]]
-        # A few labels such as 10-10-10 are dates only if they have a year.
-        dated = len(seen) > FEW_VALUES or all(re.search(r"(19|20)\d\d", text) for text in texts)
-        if dated and np.mean([_DATE.match(text) is not None for text in texts]) > 0.9:
-            return LeftOut.DATES
-        if (
-            np.mean([_WITH_UNIT.fullmatch(text) is not None for text in texts]) > 0.9
-            and len(seen) > FEW_VALUES
-        ):
-            return LeftOut.UNITS
-        words = [text for text in texts if not is_number(text)]
-        if cells.dtype != "category" and 0 < len(words) <= 3 and len(texts) > FEW_VALUES:
-            row = int(np.flatnonzero(cells.astype(str) == words[0])[0]) + 1
-            raise FlowzooError(
-                f"Column '{name}' holds numbers, but row {row} has {words[0][:40]!r}. Correct such "
-                f"cells or leave them empty. If they are labels, set data.kinds.{name}=category."
+    if wanted == "identifier":
+        return _identifier(name, cells)
+    column = Column(name, missing=bool(cells.isna().any()))
+    if (
+        wanted == "date"
+        or _is_format(wanted)
+        or (wanted is None and _may_be_dates(name, cells, how))
+    ):
+        if dates := find_dates(name, cells, wanted if _is_format(wanted) else None):
+            values = read_dates(name, cells, dates)
+            column.kind, column.dates, column.cycles = "date", vars(dates), True
+            return describe_numbers(
+                column, values[np.isfinite(values)], "date", True, how.min_count
             )
-        if len(seen) > min(MOST_LEVELS, counts.sum() / 2) or (counts == 1).sum() > max(
-            10, counts.sum() / 5
-        ):
-            return LeftOut.TEXT
-    if all(isinstance(level, bool | np.bool_) for level in seen):
-        return _category(Column(name, missing=missing), sorted(map(bool, seen)), wanted)
-    if all(isinstance(level, int | float | np.number) for level in seen):
-        return _category(Column(name, missing=missing), sorted(map(float, seen)), wanted)
-    return _category(Column(name, missing=missing), _spellings([*map(str, seen)]), wanted)
-
-
-def _spellings(labels: list[str]) -> list[str]:
-    """One spelling of each label, from labels that come most frequent first.
-
-    male, Male and MALE are one. Short codes and mixed case, as in Aa or AaBb, may mean something.
-    """
-    alike: dict[str, list[str]] = {}
-    for label in dict.fromkeys(labels):
-        alike.setdefault(label.strip().casefold(), []).append(label)
-    kept = []
-    for word, forms in alike.items():
-        usual = {word, word.upper(), word.title(), word.capitalize()}
-        typed = (len(word) > 2 or word == "no") and all(form.strip() in usual for form in forms)
-        kept += forms[:1] if typed else forms
-    return sorted(kept)
-
-
-def _category(column: Column, levels: list[Any], wanted: str | None) -> Column:
-    most = 1 if wanted == "constant" else MOST_LEVELS
-    if len(levels) > most:
-        raise FlowzooError(
-            f"Column '{column.name}' has {len(levels):,} different values, and a {wanted} can have "
-            f"at most {most:,}. Choose another kind for it."
-        )
-    column.kind, column.levels = "category" if len(levels) > 1 else "constant", levels
-    return column
-
-
-def _numbers(column: Column, values: np.ndarray, wanted: Any, infer: bool) -> Column | LeftOut:
+        if wanted:
+            raise FlowzooError(
+                f"The spelling of the dates in column '{name}' is not known. Give it as strftime "
+                f"does, as in data.kinds.{name}='%d.%m.%Y'."
+            )
+    labels = cells.dtype == "category" or look_like_labels(cells) or too_long(cells.dropna())
+    if wanted in (None, "category", "constant") and (labels or not holds_numbers(cells)):
+        return _labels(column, cells, wanted, how.min_count)
+    if wanted == "category" and cells.dtype.kind not in "iuf":
+        return _labels(column, cells, wanted, how.min_count)
+    narrow = cells.dtype == np.float32
+    values = cells.to_numpy() if narrow else numbers(cells.to_frame(name), how.source)[:, 0]
     values = values[np.isfinite(values)]  # an infinite cell is reported later, with its row
     if not len(values):
         return column
-    low, high = float(values.min()), float(values.max())
-    if low == high or wanted in ("category", "constant"):
-        return _category(column, _decimals(np.unique(values)), wanted)
-    if wanted == "continuous" or (wanted is None and not infer):
-        return column
-    whole = max(-low, high) < 2**53 and bool((values == np.round(values)).all())
-    sample = values[:: math.ceil(len(values) / SAMPLE)]
-    distinct, counts = np.unique(sample, return_counts=True)
-    if wanted is None:
-        if reason := _why_not_a_quantity(column.name, values, distinct, len(sample), whole):
-            return reason
-        dense = whole and high - low < 4 * len(distinct) and len(distinct) > 2
-        if len(distinct) <= min(FEW_VALUES, len(sample) / 5) and not dense:
-            levels = np.sort(pd.unique(values))
-            if len(levels) <= FEW_VALUES and (counts.min() > 2 or (whole and len(levels) == 2)):
-                return _category(column, _decimals(levels), None)
-    if wanted == "integer" or (whole and wanted is None):
-        column.kind = "integer"
-    if column.kind == "integer" and high - low < min(
-        max(FEW_VALUES, math.sqrt(len(values)) / 2), 256
-    ):
-        column.span = [low, high]
-        # An end that many rows sit on is a bound; one that few reach is just the last one seen.
-        crowded = [(values == end).sum() >= max(20, len(values) / 100) for end in column.span]
-        column.low = low if crowded[0] else 0.0 if low >= 0 else None
-        column.high = high if crowded[1] else None
-        return column
-    shared = find_atoms(distinct, counts)
-    atoms = np.union1d(distinct[shared], find_strays(values))
-    shared, column.atoms = np.isin(distinct, atoms), _decimals(atoms)
-    column.step = find_step(distinct[~shared], counts[~shared])
-    if isinstance(wanted, list):
-        column.low, column.high = (None if bound is None else float(bound) for bound in wanted)
-    elif wanted == "positive":
-        column.low = 0.0
-    else:
-        ordinary = values[~np.isin(values, atoms)] if len(atoms) else values
-        column.low, column.high = find_bounds(
-            ordinary, column.atoms, column.kind == "integer", wanted == "bounded"
-        )
-    if column.kind != "integer" and (column.low, column.high) != (None, None):
-        column.kind = "positive" if (column.low, column.high) == (0, None) else "bounded"
-    return column
+    if wanted is None and how.infer and counts_rows(name, values):
+        return _identifier(name, cells)
+    if wanted == "category" and np.unique(values, return_counts=True)[1].min() < how.min_count:
+        return _labels(column, texts_of(cells), wanted, how.min_count)  # so that it has a pool
+    return describe_numbers(column, values, wanted, how.infer, how.min_count)
 
 
-def _decimals(values: np.ndarray) -> list[float]:
-    """Python floats, with float32's 0.1 as 0.1."""
-    return [float(str(value)) + 0.0 for value in values]
+def _may_be_dates(name: str, cells: pd.Series, how: How) -> bool:
+    if cells.dtype.kind in "iuf":
+        numbered = how.infer and YYYYMMDD[0] <= cells.min() <= cells.max() <= YYYYMMDD[1]
+        return numbered and (cells.nunique() > FEW_VALUES or bool(_DATE_NAME.search(name)))
+    if is_typed(cells):
+        return True
+    if cells.dtype == "category" or pd.api.types.infer_dtype(cells) != "string":
+        return False
+    # A few labels that are all shared are as well a category, however they are meant.
+    counts = cells.value_counts()
+    few = len(counts) <= FEW_VALUES and counts.min() >= how.min_count
+    return not few and not holds_numbers(cells[:LOOKED_AT].dropna())
 
 
-def _why_not_a_quantity(
-    name: str, values: np.ndarray, distinct: np.ndarray, count: int, whole: bool
-) -> LeftOut | None:
-    if not (distinct == np.round(distinct)).all():
+def look_like_labels(cells: pd.Series) -> bool:
+    """Truth values, or codes that are held as text: with a leading zero, or very long."""
+    held = pd.api.types.infer_dtype(cells, skipna=True)
+    if held != "string":
+        return held == "boolean"
+    distinct = pd.Series(cells.dropna().unique()).str.strip()
+    return bool(distinct.str.fullmatch(r"0\d+|-?\d{16,}").any())
+
+
+def why_not_labels(name: str, cells: pd.Series) -> LeftOut | None:
+    if cells.dtype.kind in "mM":
+        return LeftOut.DATES if cells.dtype.kind == "M" else LeftOut.DURATIONS
+    if any(isinstance(cell, list | dict | set | np.ndarray) for cell in cells.dropna()[:LOOKED_AT]):
+        return LeftOut.NESTED
+    counts = cells.value_counts()
+    texts = [str(level) for level in counts[counts > 0].index[:LOOKED_AT]]
+    if len(texts) <= FEW_VALUES:
         return None
-    if _DATE_NAME.search(name) and 19000101 <= distinct[0] <= distinct[-1] <= 21001231:
-        return LeftOut.DATES
-    if _ID_NAME.search(name) and len(distinct) > (
-        0.9 * count if "index" in name.lower() else min(0.9 * count, 50)
+    for pattern, reason in ((_DATE.match, LeftOut.DATES), (_WITH_UNIT.fullmatch, LeftOut.UNITS)):
+        if np.mean([pattern(text) is not None for text in texts]) > NEARLY_ALL:
+            return reason
+    words = [text for text in texts if not is_number(text)]
+    if (
+        cells.dtype != "category"
+        and 0 < len(words) <= MOST_STRAY_WORDS
+        and not look_like_labels(cells)
     ):
-        return LeftOut.IDENTIFIER
-    running = len(distinct) == count >= 20 and distinct[-1] - distinct[0] < 1.5 * len(values)
-    if whole and running and not _QUANTITY_NAME.search(name):
-        return LeftOut.IDENTIFIER
+        row = int(np.flatnonzero(cells.astype(str) == words[0])[0]) + 1
+        raise FlowzooError(
+            f"Column '{name}' holds numbers, but row {row} has {words[0][:40]!r}. Correct such "
+            f"cells or leave them empty. If they are labels, set data.kinds.{name}=category."
+        )
     return None
 
 
-def order_levels(column: Column, codes: np.ndarray, others: np.ndarray) -> None:
-    """Put a category's levels in the order along which the other columns change most.
+def _labels(
+    column: Column, cells: pd.Series, wanted: str | None, min_count: int
+) -> Column | Identifier | LeftOut:
+    if wanted is None and (reason := why_not_labels(column.name, cells)):
+        return reason
+    try:
+        counts = label_counts(cells)
+    except TypeError:
+        return LeftOut.NESTED
+    if not all(isinstance(k, bool) for k in counts) and min(counts.values()) < min_count:
+        counts = {k if isinstance(k, str) else f"{k:.15g}": n for k, n in counts.items()}
+    levels = pooled(counts, min_count)
+    shared = sum(counts[level] for level in levels if level != POOL)
+    if wanted is None and 2 * shared < sum(counts.values()):
+        return _identifier(column.name, cells)
+    column.soft = wanted != "constant"
+    return category(column, levels, wanted)
 
-    The levels lie side by side on one coordinate, where a steady trend is the easiest to learn.
-    `others` are standardized, with zero for an empty cell.
-    """
-    known = np.isfinite(codes)
-    counts = np.bincount(codes[known].astype(int), minlength=len(column.levels))
-    sums = np.zeros((len(counts), others.shape[1]))
-    np.add.at(sums, codes[known].astype(int), others[known])
-    means = sums / (counts[:, None] + 1)
-    direction = np.linalg.svd(means * np.sqrt(counts)[:, None], full_matrices=False)[2][0]
-    places = means @ (direction * np.sign(direction[np.abs(direction).argmax()]))
-    column.levels = [column.levels[i] for i in np.argsort(places, kind="stable")]
+
+def counts_rows(name: str, values: np.ndarray) -> bool:
+    """Whether these numbers are a running number, or many whole ones under a name like `id`."""
+    sample = sample_of(values)
+    distinct, count = np.unique(sample), len(sample)
+    if not (distinct == np.round(distinct)).all():
+        return False
+    many = NEARLY_ALL * count if "index" in name.lower() else min(NEARLY_ALL * count, MANY_IDS)
+    if _ID_NAME.search(name) and len(distinct) > many:
+        return True
+    unique = len(distinct) == count >= FEWEST_RUNNING
+    running = unique and distinct[-1] - distinct[0] < 1.5 * len(values)
+    return running and is_whole(values) and not _QUANTITY_NAME.search(name)
+
+
+def _identifier(name: str, cells: pd.Series) -> Identifier:
+    """New numbers start at a round one beyond the data's, and other values get a prefix."""
+    cells = cells.dropna()
+    texts = cells.astype(str) if cells.dtype.kind != "f" else cells.map("{:.0f}".format)
+    if not texts.str.fullmatch(r"\d{1,30}").all():
+        prefix = PREFIX
+        while texts.str.startswith(prefix).any():  # the data are samples themselves
+            prefix = PREFIX + prefix
+        return Identifier(name, prefix=prefix, width=1)
+    largest = max(map(int, texts))
+    unit = 10 ** (len(str(largest)) - 1)
+    start = (largest // unit + 1) * unit + 1
+    numbers = cells.dtype.kind in "iuf" and start < 2**62
+    return Identifier(name, start=start, width=0 if numbers else int(texts.str.len().min()))

@@ -1,5 +1,6 @@
 """The codec for a table: its columns' kinds, and which are given, left out or weights."""
 
+from itertools import combinations
 from typing import Any
 
 import numpy as np
@@ -7,68 +8,122 @@ import pandas as pd
 
 from flowzoo.config.settings import DataSettings
 from flowzoo.errors import FlowzooError, unknown
-from flowzoo.tables.codecs.table import TableCodec
+from flowzoo.tables.codecs.spread import SpreadCodec
+from flowzoo.tables.codecs.table import Layout
 from flowzoo.tables.columns import Column, Kind
+from flowzoo.tables.dates import DAY
 from flowzoo.tables.files.cells import as_strings
-from flowzoo.tables.frames import match, matcher, places_in
+from flowzoo.tables.frames import match_column, matcher, places_in
+from flowzoo.tables.identifiers import Identifier
+from flowzoo.tables.infer import format1
 from flowzoo.tables.infer.copies import mark_copies
-from flowzoo.tables.infer.kinds import LeftOut, check_kind, infer_column, order_levels
+from flowzoo.tables.infer.kinds import How, LeftOut, check_kind, infer_column
+from flowzoo.tables.infer.labels import order_levels
+from flowzoo.tables.infer.rules import find_rules
 from flowzoo.tables.rows import checked_values
 
-MOST_COLUMNS = 4096
+MOST_COLUMNS, MOST_REASONS = 4096, 8
 SAMPLE = 2000
 VALIDATION = "The validation data"
+CLOSELY = 2 * DAY  # within which one date follows another
 
 
 def infer_codec(
-    frame: pd.DataFrame, val: pd.DataFrame | None, settings: DataSettings, infer: bool, source: str
-) -> tuple[TableCodec, dict[str, str]]:
+    frame: pd.DataFrame,
+    labels: list[Any] | None,
+    val: pd.DataFrame | None,
+    settings: DataSettings,
+    how: How,
+    version: int,
+) -> tuple[SpreadCodec, dict[str, str]]:
     """The unfitted codec, and the reason for each column that it leaves out.
 
-    Kinds come from the validation rows too, so that none of those falls outside its kind.
+    `labels` are those of the user's DataFrame, if she gave one. Kinds come from the validation
+    rows too, so that none of those falls outside its kind.
     """
     names = list(frame.columns)
-    places_in(frame, names, source)  # refuses a name that stands twice
+    places_in(frame, names, how.source)  # refuses a name that stands twice
     if len(names) > MOST_COLUMNS:
         raise FlowzooError(f"A table can have {MOST_COLUMNS} columns, and this has {len(names)}.")
     given, weight, kinds = _wishes(names, settings)
     left_out: dict[str, str] = {} if weight is None else {weight: LeftOut.WEIGHTS}
-    if val is not None and not any(match(matcher(names), name) is not None for name in val):
+    if val is not None and all(match_column(matcher(names), name) is None for name in val):
         val = val.iloc[:, places_in(val, names, VALIDATION)].set_axis(names, axis=1)
-    columns, values = [], {}
-    for name in (name for name in names if name != weight):
+    infer = infer_column if version > 1 else format1.infer_column
+    layout, values = Layout([], weight=weight, width=len(names)), {}
+    for name, label in zip(names, labels or names, strict=True):
+        if name == weight:
+            continue
         cells, wanted = frame[name], kinds.get(name)
-        found = infer_column(name, cells, wanted, infer, source)
-        if name in given and found is LeftOut.IDENTIFIER:  # a variable that was swept in steps
-            found = infer_column(name, cells, wanted := "continuous", infer, source)
+        found = infer(name, cells, wanted, how)
+        if name in given and not isinstance(found, Column) and cells.dtype.kind in "iuf":
+            found = infer(name, cells, wanted := "continuous", how)  # it was swept in steps
         if val is not None and isinstance(found, Column):
             more = val.iloc[:, places_in(val, [name], VALIDATION)[0]]
-            checked_values(cells, found, source)  # so that an error names the right file and row
+            checked_values(cells, found, how.source)  # so that an error names the right file
             checked_values(more, found, VALIDATION)
             cells = pd.concat([cells, as_strings(more) if _is_text(found) else more])
-            found = infer_column(
-                name, cells, "category" if found.labelled else wanted, infer, source
-            )
-        if isinstance(found, LeftOut) and name in given:
+            found = infer(name, cells, "category" if found.labelled else wanted, how)
+        if name in given and not isinstance(found, Column):
+            why = "an identifier" if isinstance(found, Identifier) else found
             raise FlowzooError(
-                f"The given column '{name}' would be left out: {found}. "
+                f"The given column '{name}' would be left out: {why}. "
                 f"Set its kind, as in data.kinds.{name}=category."
             )
         if isinstance(found, LeftOut):
             left_out[name] = found
             continue
-        if name in given:  # it needs no bounds or atoms, since it has no density
-            kind: Kind = "category" if found.levels else "continuous"
-            found = Column(name, kind, given=True, missing=found.missing, levels=found.levels)
-        columns.append(found)
-        values[name] = checked_values(cells, found, source)
-    if columns:
-        _relate(columns, values, infer, set(kinds))
-    codec = TableCodec(columns, weight=weight, width=len(names))
-    if not codec.shape[0]:
-        reasons = "".join(f" '{name}': {why}." for name, why in list(left_out.items())[:8])
-        raise FlowzooError(f"{source}: no column that varies is left to model.{reasons}")
-    return codec, left_out
+        if version > 1 and isinstance(label, int | float | np.number):
+            found.label = np.array(label).item()
+        if isinstance(found, Identifier):
+            found.place = len(layout.columns) + len(layout.identifiers)
+            layout.identifiers.append(found)
+            continue
+        layout.columns.append(_as_given(found) if name in given else found)
+        values[name] = checked_values(cells, layout.columns[-1], how.source)
+    if layout.columns:
+        _relate(layout.columns, values, how.infer, set(kinds), version)
+    if version > 1:
+        for column in layout.columns:
+            column.dtype = _dtype(column, frame[column.name], labels is not None)
+        _end_cycles(layout.columns, values)
+        layout.rules = find_rules(layout.columns, values, how.min_count) if how.infer else []
+    if all(c.given or (c.kind == "constant" and not c.missing) for c in layout.columns):
+        whys = left_out | {identifier.name: "an identifier" for identifier in layout.identifiers}
+        reasons = "".join(f" '{name}': {why}." for name, why in list(whys.items())[:MOST_REASONS])
+        raise FlowzooError(f"{how.source}: no column that varies is left to model.{reasons}")
+    return SpreadCodec(layout), left_out
+
+
+def _as_given(column: Column) -> Column:
+    """It needs no bounds or atoms, since it has no density."""
+    kind: Kind = "category" if column.levels else "date" if column.dates else "continuous"
+    given = Column(column.name, kind, True, column.missing, levels=column.levels)
+    given.soft, given.dates, given.label = column.pooled, column.dates, column.label
+    return given
+
+
+def _dtype(column: Column, cells: pd.Series, in_frame: bool) -> str:
+    """The type of its samples: the DataFrame's own, or what pandas would read from a file."""
+    if isinstance(cells.dtype, pd.CategoricalDtype):
+        return "ordered" if cells.dtype.ordered else "category"
+    if column.dates and cells.dtype.kind == "O":
+        held = pd.api.types.infer_dtype(cells)
+        return {"date": "date", "datetime": "datetime64[us]"}.get(held, "")
+    if cells.dtype.kind == "M" or (in_frame and cells.dtype.kind != "O"):
+        return str(cells.dtype).removesuffix("[pyarrow]").replace("double", "float64")
+    if not in_frame and (column.whole or (column.dates and cells.dtype.kind in "iuf")):
+        return "Int64" if column.dates and column.missing else "int64"
+    return ""
+
+
+def _end_cycles(columns: list[Column], values: dict[str, np.ndarray]) -> None:
+    """A time that closely follows another takes its hour from that, and not from a cycle."""
+    times = [c for c in columns if c.dates and not c.dates["months"] and not c.given]
+    for earlier, later in combinations(times, 2):
+        gaps = pd.Series(values[later.name] - values[earlier.name])
+        if later.step < DAY and (gaps - gaps.median()).abs().median() < CLOSELY:
+            later.cycles = False
 
 
 def _is_text(column: Column) -> bool:
@@ -82,7 +137,7 @@ def _wishes(
     places = matcher(names)
 
     def named(wanted: str) -> str:
-        if (place := match(places, wanted)) is None:
+        if (place := match_column(places, wanted)) is None:
             raise unknown("column", wanted, names)
         return names[place]
 
@@ -98,7 +153,7 @@ def _wishes(
 
 
 def _relate(
-    columns: list[Column], values: dict[str, np.ndarray], infer: bool, fixed: set[str]
+    columns: list[Column], values: dict[str, np.ndarray], infer: bool, fixed: set[str], version: int
 ) -> None:
     """What shows only between columns: the order of a category's levels, and copies."""
     count = len(values[columns[0].name])
@@ -115,12 +170,14 @@ def _relate(
                 before = column.levels
                 order_levels(column, sample[:, i], placed)
                 places = np.array([*map(column.levels.index, before), np.nan])
-                sample[:, i] = places[np.nan_to_num(sample[:, i], nan=-1).astype(int)]
+                codes = np.nan_to_num(values[column.name], nan=-1).astype(int)
+                values[column.name] = places[codes]
+                sample[:, i] = values[column.name][chosen]
             rank = pd.Series(sample[:, i]).rank(pct=True)
             placed = np.column_stack([placed, (rank - rank.mean()).fillna(0)])
     if infer:
         before = list(columns)
-        mark_copies(columns, sample, values)
+        mark_copies(columns, sample, values, "blur" if version > 1 else "step")
         columns[:] = [
             old if old.name in fixed else new for old, new in zip(before, columns, strict=True)
         ]

@@ -2,6 +2,7 @@
 
 from flowzoo import Autoregressive, Coupling, hookimpl
 from flowzoo_plugins.layers.actnorm import ActNorm
+from flowzoo_plugins.layers.any_order.layer import AnyOrder
 from flowzoo_plugins.layers.asinh import Asinh
 from flowzoo_plugins.layers.logit import Logit
 from flowzoo_plugins.layers.lu import Conv1x1, LULinear
@@ -20,6 +21,7 @@ def flowzoo_layers() -> dict[str, type]:
     return {
         "coupling": Coupling,
         "autoregressive": Autoregressive,
+        "any-order": AnyOrder,
         "scale": Scale,
         "permute": Permute,
         "asinh": Asinh,

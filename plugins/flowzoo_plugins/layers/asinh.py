@@ -5,7 +5,7 @@ from itertools import product
 import torch
 from torch import Tensor
 
-from flowzoo import Layer, Shape, choose_bend
+from flowzoo import Layer, Shape, choose_bend, coarse
 from flowzoo_plugins.numerics.elementary import asinh, sinh
 
 QUANTILES = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.999)
@@ -35,6 +35,7 @@ class Asinh(Layer):
 
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
         centers = x.quantile(x.new_tensor(QUANTILES), dim=0)
+        centers = coarse(centers, torch.ones_like(centers))  # or each would be a row's own value
         pairs = [(centers[len(centers) // 2], STRAIGHT), *product(centers, SCALES)]
         options = [{"center": c, "scale": torch.full_like(c, scale)} for c, scale in pairs]
 

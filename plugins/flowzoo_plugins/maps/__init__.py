@@ -8,6 +8,7 @@ from flowzoo_plugins.maps.constrained_units import ConstrainedUnits
 from flowzoo_plugins.maps.integrated_knots import IntegratedKnots
 from flowzoo_plugins.maps.integrated_mlp import IntegratedMLP
 from flowzoo_plugins.maps.integrated_net import IntegratedNet
+from flowzoo_plugins.maps.logistic_mixture import LogisticMixture
 from flowzoo_plugins.maps.spline import Spline
 
 
@@ -22,5 +23,6 @@ def flowzoo_maps() -> dict[str, type]:
         "integrated-net": IntegratedNet,
         "integrated-knots": IntegratedKnots,
         "integrated-mlp": IntegratedMLP,
+        "logistic-mixture": LogisticMixture,
         "block-net": BlockNet,
     }

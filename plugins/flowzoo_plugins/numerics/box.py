@@ -3,7 +3,7 @@
 import torch
 from torch import Tensor, nn
 
-from flowzoo import ALL
+from flowzoo import ALL, coarse
 
 MARGIN = 0.05  # the share of the data's range that is added at each end
 UNFITTED_RADIUS = 3.0
@@ -30,8 +30,8 @@ class Box(nn.Module):
     def initialize(self, x: Tensor) -> None:
         if self.fitted:
             low, high = x.aminmax(dim=0)
-            self.low.copy_(low - MARGIN * (high - low))
-            self.high.copy_(high + MARGIN * (high - low))
+            self.low.copy_(coarse(low - MARGIN * (high - low), MARGIN * (high - low)))
+            self.high.copy_(coarse(high + MARGIN * (high - low), MARGIN * (high - low)))
 
     def forward(self, x: Tensor, at: slice = ALL) -> Tensor:
         return x.clamp(self.low[at], self.high[at])

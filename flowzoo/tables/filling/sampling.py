@@ -1,11 +1,14 @@
-"""Filling a table's empty cells from the model's distribution given the rest of each row."""
+"""Filling by sampling, for a model that gives only its joint density."""
+
+from typing import cast
 
 import torch
 from torch import Tensor
 
 from flowzoo.flow.flow import Flow
 from flowzoo.tables.codecs.gaussian import Gaussian
-from flowzoo.tables.codecs.table import codec_of
+from flowzoo.tables.codecs.spread import SpreadCodec
+from flowzoo.tables.filling.imputer import Imputer
 
 PARTICLES = 128
 PROPOSAL_ROWS = 4096
@@ -13,53 +16,34 @@ WIDENING = 1.8
 CHUNK_VALUES = 1 << 20
 
 
-class Imputer:
+class Sampling(Imputer):
     """Importance sampling from a widened Gaussian fit to the model, then Metropolis steps.
 
     It works in the codec's coordinates, where the unknown ones are those of the empty cells.
     """
 
     def __init__(self, flow: Flow) -> None:
-        self.flow, self.codec = flow, codec_of(flow)
+        super().__init__(flow)
+        self.codec = cast(SpreadCodec, flow.codec)
         self.proposal: Gaussian | None = None
 
-    @torch.no_grad()
-    def __call__(self, rows: Tensor, context: Tensor | None, draws: int | None = None) -> Tensor:
-        """The rows with the median (or the mode) in each gap; or (rows, draws, columns).
-
-        A row stays as it is if it is impossible, lacks a given value, or has a total with several
-        of its parts empty.
-        """
-        rows = self.codec.cells.solve_copies(rows.double())
-        encoded = self.flow.encode_context(context)
-        given = rows.new_empty(len(rows), 0) if encoded is None else encoded.double()
-        possible = ~self.codec.cells.sort(rows).outside.any(1) & given.isfinite().all(1)
-        possible &= ~self.codec.cells.unsolved(rows)
-        (todo,) = (rows.isnan().any(1) & possible).nonzero(as_tuple=True)
-        todo = todo[rows[todo].isnan().sum(1).argsort(stable=True)]  # more gaps need more steps
+    def fill(self, rows: Tensor, given: Tensor, draws: int | None) -> Tensor:
         particles = max(PARTICLES, 2 * (draws or 0))
         filled = rows[:, None].repeat(1, draws or 1, 1)
-        if len(todo) and (self.proposal is None or context is not None):
-            self.proposal = self._fit_proposal(given[todo])
+        if self.proposal is None or given.shape[1]:
+            self.proposal = self._fit_proposal(given)
         size = max(1, CHUNK_VALUES // (particles * self.flow.features))
-        for part in todo.split(size) if len(todo) else ():
+        for part in rows.isnan().sum(1).argsort(stable=True).split(size):  # more gaps, more steps
             found = self._explore(rows[part], given[part], particles)
-            found = found[:, -draws:] if draws else self._centre(found)[:, None]
-            filled[part] = torch.where(filled[part].isnan(), found, filled[part])
-        if not draws:  # the median of a sum is not the sum of the medians
-            gaps = rows.isnan() & torch.tensor([bool(c.terms) for c in self.codec.columns])
-            return torch.where(gaps, self.codec.cells.with_copies(filled[:, 0]), filled[:, 0])
+            filled[part] = found[:, -draws:] if draws else self._centre(found)[:, None]
         return filled
-
-    def _context(self, given: Tensor) -> Tensor | None:
-        return given.to(self.flow.dtype) if given.shape[1] else None
 
     def _fit_proposal(self, given: Tensor) -> Gaussian:
         given = given[torch.randint(len(given), (PROPOSAL_ROWS,))]
         parts = []
         for part in given.split(self.flow.chunk_rows):
-            z = self.flow.prior(self._context(part)).expand(torch.Size([len(part)])).sample()
-            parts.append(self.flow.untransform(z, self._context(part)))
+            z = self.flow.prior(self.context(part)).expand(torch.Size([len(part)])).sample()
+            parts.append(self.flow.untransform(z, self.context(part)))
         proposal = Gaussian(self.flow.features + given.shape[1])
         proposal.initialize(torch.cat([torch.cat(parts).double(), given], 1))
         proposal.precision /= WIDENING
@@ -80,9 +64,7 @@ class Imputer:
 
         def log_target(x: Tensor) -> Tensor:
             parts = zip(x.split(flow.chunk_rows), given.split(flow.chunk_rows), strict=True)
-            density = torch.cat(
-                [flow.density(a.to(flow.dtype), self._context(b)) for a, b in parts]
-            )
+            density = torch.cat([flow.density(a.to(flow.dtype), self.context(b)) for a, b in parts])
             still_empty = (codec.decode(x).isnan() & gaps).any(1)
             return density.double().masked_fill(still_empty | density.isnan(), -torch.inf)
 

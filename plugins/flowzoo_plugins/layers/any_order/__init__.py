@@ -1,0 +1,1 @@
+"""The one-layer autoregressive flow for mixed tables, and its parts."""

@@ -1,0 +1,205 @@
+"""One autoregressive layer in which each column's map is its conditional CDF."""
+
+from collections.abc import Callable
+from typing import Annotated
+
+import torch
+from torch import Tensor
+
+from flowzoo import ColumnLayer, Component, Count, FlowzooError, Fraction, Limits, Map, Range, Shape
+from flowzoo_plugins.layers.any_order.heads import Given, Heads
+from flowzoo_plugins.layers.any_order.network import Inputs, Network
+
+DEFAULT_MAP = "logistic-mixture"
+CHUNK_GAIN = 8  # a chunk takes hundreds of small operations, so it pays to make it large
+
+
+class AnyOrder(ColumnLayer):
+    """zᵢ = Φ⁻¹(Fᵢ(xᵢ | x₁, …, xᵢ₋₁)), with exact probabilities for a table's discrete values.
+
+    A category, an empty cell or a shared value takes its share of a softmax. A rounded number has
+    the probability F(x + h/2) − F(x − h/2), where F = σ(map), and a bound cuts F off. The joint
+    density takes the columns in their order, through a masked network. A second network is told
+    which columns it may see, and so gives any column given any others (Uria, Murray and Larochelle
+    2014, arXiv 1310.1757). The objective `any-order` trains both.
+
+    Args:
+        shape, context: the shape of a row, and how many values condition it.
+        map: any map of the whole line.
+        width, blocks: units and gated residual blocks of the masked network.
+        question_width: units of the second network.
+        bins: of the piecewise-linear code through which the networks see a number.
+        dropout: the share of each block's units that training drops.
+
+    Example:
+        >>> import flowzoo
+        >>> flow = flowzoo.build("any-order", 2, width=16)
+        >>> x = torch.tensor([[0.5, -1.0]])
+        >>> torch.allclose(flow.decode(flow.encode(x)), x, atol=1e-4)
+        True
+    """
+
+    sample_rows = 32_768
+    answers: Tensor
+
+    def __init__(
+        self,
+        shape: Shape,
+        context: int = 0,
+        map: Annotated[Callable[..., Map], Component("map")] = DEFAULT_MAP,  # type: ignore[assignment]
+        width: Count = 128,
+        blocks: Annotated[int, Range(0, 64)] = 2,
+        question_width: Count = 96,
+        bins: Annotated[int, Range(1, 256)] = 16,
+        dropout: Fraction = 0.0,
+    ) -> None:
+        super().__init__(shape, context)
+        variables, count = self.variables, max(1, len(self.variables.numbered))
+        self.all = slice(0, len(variables))
+        self.inputs, self.heads = Inputs(variables, bins), Heads(variables, map(count), True)
+        if self.heads.map.codomain is not Map.codomain:
+            raise FlowzooError("The any-order layer needs a map onto the whole line.")
+        sizes = self.inputs.sizes, self.heads.sizes
+        self.network = Network(*sizes, context, width, blocks, dropout, ordered=True)
+        # Its scales are the plain ones, through which both networks see the values.
+        self.question_heads = Heads(variables, map(count), anchored=False)
+        self.question_heads.requires_grad_(self.on_table)
+        if self.on_table:
+            seen = context + len(variables)
+            self.questions = Network(*sizes, seen, question_width, blocks, dropout, ordered=False)
+        self.register_buffer("answers", torch.tensor(False))
+        largest = max(width, variables.starts[-1], *(sum(size) for size in sizes))
+        self.footprint = max(largest, count * self.heads.map.footprint) // (
+            2 if self.on_table else 1
+        )
+
+    @property
+    def inverse_footprint(self) -> int:
+        return max(1, self.footprint // CHUNK_GAIN)
+
+    def _cells(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor, Tensor]:
+        """States, their noise, numbers and values."""
+        states, noise, numbers = self.variables.split(x.flatten(1).double())
+        return states, noise, numbers, self.variables.values(states, numbers)
+
+    def initialize(self, x: Tensor, context: Tensor | None) -> None:
+        states, _, _, values = self._cells(x)
+        for heads in (self.heads, self.question_heads):
+            heads.initialize(states, values)
+        self.inputs.initialize(self.question_heads.scales(values, self.all)[0])
+
+    def _seen(self, states: Tensor, values: Tensor, anchors: Tensor | None, at: slice) -> Tensor:
+        t = self.question_heads.scales(values, at)[0]
+        residual = t if anchors is None else self.heads.scales(values - anchors, at)[0]
+        return self.inputs(states + self.variables.first[at], t, residual, at)
+
+    def _given(self, states: Tensor, values: Tensor, context: Tensor | None) -> Given:
+        anchors = self.heads.scales.anchor(values, self.all)
+        outputs = self.network(self._seen(states, values, anchors, self.all), context)
+        # Training rows break no rule, so forbidding states would cost time and teach nothing.
+        limits = self.variables.limits(states, values, self.all, bounds_only=self.training)
+        return Given(self.all, outputs, limits, anchors)
+
+    def log_prob(self, x: Tensor, context: Tensor | None) -> Tensor:
+        """Of each row's cells, under a normal prior. It is quicker than going through z."""
+        states, _, numbers, values = self._cells(x)
+        return self.heads.log_prob(self._given(states, values, context), states, numbers).sum(1)
+
+    def forward(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        states, noise, numbers, values = self._cells(x)
+        given, stated, parts = self._given(states, values, context), self.variables.stated, []
+        if stated:
+            z, log_slope = self.heads.state_to_normal(
+                self.heads.chances(given), self.all, states, noise
+            )
+            parts.append((z[:, stated], log_slope[:, stated]))
+        if self.variables.numbered:
+            parts.append(self.heads.number_to_normal(given, states, numbers))
+        z, log_slope = (torch.cat(part, 1).to(x.dtype) for part in zip(*parts, strict=True))
+        return z.view_as(x), log_slope.sum(1)
+
+    def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
+        variables, heads = self.variables, self.heads
+        wanted = iter(y.flatten(1).double().T[:, :, None])
+        of_states = {column: next(wanted) for column in variables.stated}
+        of_numbers = {column: next(wanted) for column in variables.numbered}
+        states = y.new_zeros(len(y), len(variables), dtype=torch.long)
+        values = y.new_full(states.shape, torch.nan, dtype=torch.float64)
+        steps = self.network.steps(heads.bias.new_empty(len(y), 0), context)
+        outputs, placed, numbers = next(steps), [], []
+        log_det = values.new_zeros(len(y), 1)
+        for column in range(len(variables)):
+            at = slice(column, column + 1)
+            limits = variables.limits(states, values, at)
+            given = Given(at, outputs, limits, heads.scales.anchor(values, at))
+            state, number = states[:, at].clone(), torch.zeros_like(given.anchors)
+            if column in of_states:
+                chances = heads.chances(given)
+                state, noise = heads.state_at(chances, of_states[column])
+                placed.append(state + noise)
+                log_det = log_det - heads.state_to_normal(chances, at, state, noise)[1]
+            if column in of_numbers:
+                of = heads.numbers(given, state)
+                numbers.append(number := heads.number_at(given, state, of_numbers[column], of))
+                log_det = log_det - heads.number_to_normal(given, state, number, of)[1]
+            value = variables.values(state, number, at)
+            if torch.is_grad_enabled():  # the backward pass needs them as they were
+                states, values = states.clone(), values.clone()
+            states[:, at], values[:, at] = state, value
+            if column + 1 < len(variables):
+                outputs = steps.send(self._seen(state, value, given.anchors, at))
+        x = torch.cat([*placed, *numbers], 1)
+        return x.to(y.dtype).view_as(y), log_det[:, 0].to(y.dtype)
+
+    # Any column given any others.
+
+    def _asked(
+        self, states: Tensor, values: Tensor, shown: Tensor, context: Tensor | None
+    ) -> Tensor:
+        seen = self._seen(states, values, None, self.all)
+        flags = shown.to(seen.dtype)
+        seen = seen * flags.T.repeat_interleave(
+            shown.new_tensor(self.inputs.sizes, dtype=torch.long), 0
+        )
+        return self.questions(seen, flags if context is None else torch.cat([context, flags], 1))
+
+    def log_prob_given(self, x: Tensor, shown: Tensor, context: Tensor | None) -> Tensor:
+        """Of each cell given the `shown` ones of its row, (rows, columns)."""
+        states, _, numbers, values = self._cells(x)
+        limits = Limits(None, self.variables.low[None], self.variables.high[None])
+        outputs = self._asked(states, values, shown, context)
+        given = Given(self.all, outputs, limits, values.new_zeros(()))
+        return self.question_heads.log_prob(given, states, numbers)
+
+    def answer(
+        self, x: Tensor, shown: Tensor, column: int, z: Tensor, context: Tensor | None
+    ) -> tuple[Tensor, Tensor, Tensor]:
+        if not self.answers:
+            raise FlowzooError(
+                "This model was not trained to fill. Fit with optim.objective=any-order."
+            )
+        variables, heads, at = self.variables, self.question_heads, slice(column, column + 1)
+        states, _, _, values = self._cells(x)
+        outputs = self._asked(states, values, shown, context)[
+            heads.starts[column] : heads.starts[column + 1]
+        ]
+        known = states.masked_fill(~shown, -1), values.masked_fill(~shown, torch.nan)
+        limits = variables.limits(*known, at, any_order=True)
+        chances = heads.chances(Given(at, outputs, limits, values.new_zeros(())))
+        chances = (
+            chances * (torch.arange(len(chances)).to(x.device) != variables.empty[column])[:, None]
+        )
+        chances = chances / chances.sum(0)
+        states, draws = heads.state_at(chances, z[0])[0], z.shape[2]
+        numbers = torch.zeros_like(z[1])
+        if column in variables.numbered:
+            low, high = (side.expand(len(x), 1).repeat_interleave(draws, 0) for side in limits[1:])
+            given = Given(
+                at,
+                outputs.repeat_interleave(draws, 1),
+                Limits(None, low, high),
+                values.new_zeros(()),
+            )
+            flat = states.reshape(-1, 1)
+            numbers = heads.number_at(given, flat, z[1].reshape(-1, 1), heads.numbers(given, flat))
+        return states, numbers.view_as(states), chances.T
