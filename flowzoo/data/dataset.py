@@ -12,8 +12,12 @@ from flowzoo.flow.codec import Codec
 class Splits:
     """Rows of a table, (rows, columns), or uint8 images, (rows, channels, height, width).
 
-    Without `val`, training holds out a share of `train`. `labels` has the class of each image,
-    under the name of its split.
+    Args:
+        train: the training rows.
+        val: the validation rows. Without them, training holds out a share of `train`.
+        test: the test rows. Without them there is no test figure.
+        columns: the names of a table's columns.
+        labels: the class of each image, under the name of its split, such as "train".
     """
 
     train: Tensor

@@ -13,7 +13,12 @@ LEAST_FOOTPRINT, STEPPING_ROOM = 128, 64
 class Autoregressive(Conditioned):
     """yᵢ = map(xᵢ; conditioner(x₁, …, xᵢ₋₁)) (Papamakarios, Pavlakou and Murray 2017).
 
-    `conditioner` must be a masked one. `flip` takes the coordinates last to first.
+    Args:
+        shape, context: as in `Layer`.
+        map: changes each coordinate. The layer's range is the map's.
+        conditioner: a masked one, which gives the map's parameters from the earlier coordinates and
+            the context.
+        flip: takes the coordinates last to first.
     """
 
     conditioner: MaskedConditioner

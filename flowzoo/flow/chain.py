@@ -33,9 +33,14 @@ def made(layers: Iterable[Callable[..., Layer]], shape: Shape, context: int) -> 
 
 
 class Chain(nn.ModuleList):
-    """`layers` in turn, on rows of `shape`.
+    """Layers in turn, whose log-determinants add up.
 
-    They are joined where one's range is not the line, and end on the range `codomain`.
+    After a layer whose range is not the whole line, it adds one that maps that range onto the line.
+
+    Args:
+        shape: of one input row.
+        layers: each built for the output of the one before.
+        codomain: the range that the last output is taken onto.
     """
 
     def __init__(

@@ -67,10 +67,13 @@ class Layer(Part):
 
 
 class Map(Part):
-    """An increasing function of each of `features` coordinates, on the whole line.
+    """An increasing function of each coordinate, on the whole line.
 
     x and y are (rows, n) and `params` is (rows, n, self.params). `at` says which n of the
     coordinates these are; only a map with weights of its own for each coordinate needs it.
+
+    Args:
+        features: how many coordinates it changes.
     """
 
     params: int
@@ -105,8 +108,11 @@ class Map(Part):
 class Conditioner(Part):
     """A network that gives a map's parameters: (rows, *inputs) to (rows, *outputs, params).
 
-    `inputs` and `outputs` are the shapes of one row of what it sees and of what the map changes,
-    `params` is the map's count for each value, and `context` values condition each row.
+    Args:
+        inputs: the shape of one row of what it sees.
+        outputs: the shape of one row of what the map changes.
+        params: how many parameters the map takes for each value.
+        context: how many values condition each row.
     """
 
     low_precision = False
@@ -118,6 +124,7 @@ class Conditioner(Part):
         self.footprint = math.prod(outputs) * params
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
+        """The parameters, (rows, *outputs, params), for the `x` that it sees and the `context`."""
         raise NotImplementedError
 
     def attach(self, map: Map) -> None:
@@ -132,7 +139,12 @@ class Conditioner(Part):
 
 
 class MaskedConditioner(Conditioner):
-    """A conditioner on flat rows whose output i depends only on the inputs before i."""
+    """A conditioner on flat rows whose output i depends only on the inputs before i.
+
+    Args:
+        inputs, outputs: both (features,).
+        params, context: as in `Conditioner`.
+    """
 
     differentiable_steps = False
     """Whether a subclass's `steps` may also run with gradients on."""
@@ -155,7 +167,12 @@ class MaskedConditioner(Conditioner):
 
 
 class Prior(nn.Module):
-    """The distribution of `features` latent values, which may depend on `context` values."""
+    """The distribution of z, with event shape (features,).
+
+    Args:
+        features: how many latent values a row has.
+        context: how many values condition each row. A prior may ignore them.
+    """
 
     zeros: Tensor
     """(features,), on the flow's device and in its precision."""

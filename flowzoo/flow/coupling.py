@@ -15,9 +15,15 @@ from flowzoo.flow.structure import Conditioned, MakeConditioner, MakeMap
 class Coupling(Conditioned):
     """y₁ = x₁ and y₂ = map(x₂; conditioner(x₁)) (Dinh, Krueger and Bengio 2014).
 
-    `mask` splits the values into odd and even ones, the channels into two halves, or the pixels
-    into the colours of a checkerboard; "auto" takes the channels if there are several. `flip`
-    swaps the roles of the two parts. A single value is always the part that changes.
+    A single value is always the part that changes.
+
+    Args:
+        shape, context: as in `Layer`.
+        map: changes x₂. Its range must be the whole line.
+        conditioner: gives the map's parameters from x₁ and the context.
+        mask: splits the values into odd and even ones, the channels into two halves, or the pixels
+            into the colours of a checkerboard. "auto" takes the channels if there are several.
+        flip: swaps the roles of the two parts.
     """
 
     kept: Tensor | None

@@ -9,7 +9,13 @@ from flowzoo.flow.precision import KeepsPrecision
 
 
 class Pieces(NamedTuple):
-    """A piecewise-linear N: along axis `dim`, each piece's length and N at its two ends."""
+    """A piecewise-linear N.
+
+    Args:
+        length: of each piece.
+        start, end: N at each piece's two ends.
+        dim: the axis of those three along which the pieces lie.
+    """
 
     length: Tensor
     start: Tensor
@@ -32,7 +38,11 @@ class Integrand:
 
 
 class Quadrature(KeepsPrecision):
-    """An integration rule with `count` nodes. A subclass need only write `rule`."""
+    """∫₀ᴸ f(t) dt ≈ L Σₖ wₖ f(L uₖ), with nodes u and weights w. A subclass writes `rule`.
+
+    Args:
+        count: the number of nodes, Q.
+    """
 
     nodes: Tensor
     weights: Tensor

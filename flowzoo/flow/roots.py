@@ -21,9 +21,14 @@ def with_gradients(f: Increasing, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]
 
 
 def find_root(f: Increasing, y: Tensor, start: Tensor | None = None) -> Tensor:
-    """The x with f(x) = `y`, for an `f` that gives its value and log-slope. NaN if there is none.
+    """The x with f(x) = y, or NaN where there is none.
 
-    This is Newton's method, in a bracket that starts as the whole line, from `start` or zero.
+    This is Newton's method, in a bracket that starts as the whole line.
+
+    Args:
+        f: an increasing function of each value, which gives f(x) and log f'(x).
+        y: the values to reach, of any shape.
+        start: where to begin, if not at zero.
     """
     tolerance = torch.finfo(y.dtype).eps ** 0.75
 

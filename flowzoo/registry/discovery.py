@@ -102,6 +102,10 @@ def register(plugin: object, package: str = "__main__") -> None:
     """Add a plugin that has no entry point, such as a class in a notebook, to this process.
 
     It replaces what was registered before under the same package and name.
+
+    Args:
+        plugin: an object or a module with hooks, each marked with `flowzoo.hookimpl`.
+        package: the name under which listings, errors and model files credit its components.
     """
     _registry().add(plugin, package, UNPACKAGED)
 

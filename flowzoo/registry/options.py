@@ -13,7 +13,11 @@ from flowzoo.errors import FlowzooError, unknown
 
 @dataclass(frozen=True)
 class Range:
-    """In `Annotated[int, Range(1, 8)]`: the lowest and highest value of an option."""
+    """In `Annotated[int, Range(1, 8)]`: the limits of an option.
+
+    Args:
+        low, high: the lowest and the highest value allowed.
+    """
 
     low: float
     high: float = math.inf
@@ -25,6 +29,9 @@ class Component:
 
     The constructor receives that component's class with its options filled in, or a list of them
     if the annotation is a list.
+
+    Args:
+        kind: of that component, such as "layer", "map" or "quadrature".
     """
 
     kind: str

@@ -43,7 +43,11 @@ def _rows(flow: Flow, count: int, spread: float = 1.0) -> Tensor:
 
 @seeded()
 def check_jacobian(flow: Flow) -> None:
-    """Each layer's log-determinant is that of its autograd Jacobian, in both directions."""
+    """Each layer's log-determinant is that of its autograd Jacobian, in both directions.
+
+    Args:
+        flow: the flow to check. It is left as it is.
+    """
     flow = _exact(flow)
     rows = torch.cat([_rows(flow, 3, 0.5), _rows(flow, 3), _rows(flow, 2, 8)])
     x, context = flow.codec.encode(rows)[0].double(), _contexts(flow, len(rows))
@@ -73,7 +77,11 @@ def check_jacobian(flow: Flow) -> None:
 @seeded()
 @torch.no_grad()
 def check_round_trip(flow: Flow) -> None:
-    """decode(encode(x)) is x out to 1e4 standard deviations, and exactly x for pixels."""
+    """decode(encode(x)) is x out to 1e4 standard deviations, and exactly x for pixels.
+
+    Args:
+        flow: the flow to check. It is left as it is.
+    """
     flow = _exact(flow)
     for spread in (1, 10, 1e2, 1e4):
         x, context = _rows(flow, 64, spread), _contexts(flow, 64)
@@ -88,7 +96,12 @@ def check_round_trip(flow: Flow) -> None:
 @seeded()
 @torch.no_grad()
 def check_density(flow: Flow, count: int = 20_000) -> None:
-    """In one or two dimensions: the density integrates to one, and the samples follow it."""
+    """In one or two dimensions: the density integrates to one, and the samples follow it.
+
+    Args:
+        flow: the flow to check. It is left as it is.
+        count: how many samples to compare with the density.
+    """
     flow = _exact(flow)
     context = _contexts(flow)
     samples = flow.sample(count, context)
@@ -106,7 +119,11 @@ def check_density(flow: Flow, count: int = 20_000) -> None:
 @seeded()
 @torch.no_grad()
 def check_missing(flow: Flow) -> None:
-    """NaN stays NaN and spoils no other row; a score ignores its batch; no rows give no result."""
+    """NaN stays NaN and spoils no other row; a score ignores its batch; no rows give no result.
+
+    Args:
+        flow: the flow to check. It is left as it is.
+    """
     flow = _exact(flow)
     x, context = _rows(flow, 4, 0.5), _contexts(flow)
     clean = flow.log_prob(x, context)
@@ -143,6 +160,9 @@ def check_reload(*flows: Flow) -> None:
     """Saved, and loaded in a new process, each flow gives the same scores.
 
     The new process finds only plugins that are installed with an entry point.
+
+    Args:
+        flows: the flows to check, which share one new process.
     """
     with tempfile.TemporaryDirectory() as folder:
         scores = []
@@ -163,7 +183,11 @@ def check_reload(*flows: Flow) -> None:
 
 
 def check_flow(flow: Flow) -> None:
-    """Every check that applies to this flow, but for `check_reload`, which takes seconds."""
+    """Every check that applies to this flow, but for `check_reload`, which takes seconds.
+
+    Args:
+        flow: the flow to check. It is left as it is.
+    """
     check_jacobian(flow)
     check_round_trip(flow)
     check_missing(flow)

@@ -18,6 +18,11 @@ def randomize(flow: Flow, seed: int = 0, strength: float = 0.4) -> Flow:
     """Fit `flow` to skewed, correlated rows in odd units, and perturb every weight.
 
     Most layers start as the identity, which passes any check.
+
+    Args:
+        flow: the flow to change in place, which is also returned.
+        seed: of the rows and the perturbations.
+        strength: the standard deviation of a weight's change, times the root of its fan-in.
     """
     with seeded(seed):
         noise = torch.randn(400, flow.features, dtype=torch.float64)
@@ -34,7 +39,14 @@ def randomize(flow: Flow, seed: int = 0, strength: float = 0.4) -> Flow:
 
 
 def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) -> Flow:
-    """A small randomized flow that uses one component, given by its name or its full spec."""
+    """A small randomized flow that uses one component.
+
+    Args:
+        kind: "layer", "map", "conditioner", "prior" or "quadrature".
+        spec: the component's name, or `{"name": ..., option: value}`.
+        shape: the number of columns, or an image's (channels, height, width).
+        context: how many values condition each row.
+    """
     name = spec["name"] if isinstance(spec, dict) else spec
     layer: Any = {
         "name": "autoregressive",
@@ -68,9 +80,13 @@ def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) 
 def check_component(
     kind: str, spec: Any, shapes: tuple[int | Shape, ...] = (1, 2, 5), reload: bool = True
 ) -> list[Flow]:
-    """Run every check on flows around a layer, map, conditioner, prior or quadrature.
+    """Run every check on small flows around one component, and return those flows.
 
-    Each shape is tried without a context, and the last with one too. Returns the flows.
+    Args:
+        kind: "layer", "map", "conditioner", "prior" or "quadrature".
+        spec: the component's name, or `{"name": ..., option: value}`.
+        shapes: each is tried without a context, and the last with one too.
+        reload: whether to run `check_reload`, which needs a plugin with an entry point.
     """
     flows = [flow_around(kind, spec, shape) for shape in shapes]
     flows.append(flow_around(kind, spec, shapes[-1], context=3))

@@ -1,4 +1,4 @@
-"""The plugins' examples run, and their docstrings describe every argument."""
+"""The plugins' examples run, and every public docstring describes its arguments."""
 
 import doctest
 import inspect
@@ -8,11 +8,30 @@ from importlib import import_module
 
 import pytest
 
+import flowzoo
+import flowzoo.testing
 import flowzoo_plugins
 
 MODULES = [
     import_module(found.name)
     for found in pkgutil.walk_packages(flowzoo_plugins.__path__, "flowzoo_plugins.")
+]
+EXPORTED = {
+    f"{module.__name__}.{name}": value
+    for module in (flowzoo, flowzoo.testing)
+    for name in module.__all__
+    if inspect.isclass(value := getattr(module, name)) or inspect.isfunction(value)
+}
+INCOMPLETE = pytest.mark.xfail(strict=True, reason="Its docstring leaves out an argument.")
+FLOW_METHODS = [
+    "log_prob",
+    "encode",
+    pytest.param("decode", marks=INCOMPLETE),
+    pytest.param("sample", marks=INCOMPLETE),
+    pytest.param("sample_frame", marks=INCOMPLETE),
+    pytest.param("interpolate", marks=INCOMPLETE),
+    "distribution",
+    "save",
 ]
 
 
@@ -23,9 +42,15 @@ def public(module):
             yield value
 
 
-def described(value):
-    """The names before the colon, in each entry under "Args:"."""
-    section = inspect.cleandoc(value.__doc__).partition("\nArgs:\n")[2].partition("\n\n")[0]
+def arguments(value):
+    if inspect.isclass(value) and issubclass(value, Exception):
+        return set()  # a built-in constructor has no signature
+    return set(inspect.signature(value).parameters)
+
+
+def described(value, heading="Args"):
+    """The names before the colon, in each entry under that heading."""
+    section = inspect.cleandoc(value.__doc__).partition(f"\n{heading}:\n")[2].partition("\n\n")[0]
     entries = re.findall(r"^    (\w[\w, ]*):", section, re.MULTILINE)
     return set(re.findall(r"\w+", " ".join(entries)))
 
@@ -39,5 +64,19 @@ def test_the_examples_run():
 @pytest.mark.parametrize("module", MODULES, ids=lambda module: module.__name__)
 def test_every_argument_is_described(module):
     for value in public(module):
-        if arguments := set(inspect.signature(value).parameters):
-            assert described(value) == arguments, value.__name__
+        if arguments(value):
+            assert described(value) == arguments(value), value.__name__
+
+
+@pytest.mark.parametrize("value", EXPORTED.values(), ids=EXPORTED)
+def test_a_public_name_describes_its_arguments(value):
+    fields = described(value, "Attributes") if hasattr(value, "_fields") else set()
+    assert described(value) | fields == arguments(value)
+
+
+@pytest.mark.parametrize("name", FLOW_METHODS)
+def test_a_flows_method_describes_its_arguments(name):
+    """Under "Args:" or in backticks. The class describes `context` once for all of them."""
+    method = getattr(flowzoo.Flow, name)
+    quoted = set(re.findall(r"`(\w+)`", method.__doc__ + flowzoo.Flow.__doc__))
+    assert arguments(method) - {"self"} <= described(method) | quoted
