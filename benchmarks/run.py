@@ -37,9 +37,13 @@ PARTS = {
 }
 
 
+def read(page):
+    return (page if page.exists() else DOCS / page.name).read_text()
+
+
 def write(page, part, text):
     """Replace what stands between the part's two marks."""
-    content = (page if page.exists() else DOCS / page.name).read_text()
+    content = read(page)
     marked = re.compile(f"(<!-- {part} -->).*?(<!-- end -->)", re.DOTALL)
     page.parent.mkdir(parents=True, exist_ok=True)
     page.write_text(marked.sub(lambda marks: f"{marks[1]}\n{text}\n{marks[2]}", content))
@@ -65,10 +69,15 @@ if __name__ == "__main__":
     if unknown := set(options.parts) - set(PARTS):
         parser.error(f"there is no part {unknown.pop()}")
     options.rounds = 1 if options.quick else 5
+    about = machine(options.device) + ("; the quick form" if options.quick else "")
+    footer = f"*{about}; {time.strftime('%Y-%m-%d')}.*"
     for part in options.parts or [part for part in PARTS if part != "tables" or options.tables]:
         torch.manual_seed(0)
         text = PARTS[part](options)
-        about = f"{machine(options.device)}; {time.strftime('%Y-%m-%d')}"
-        text += f"\n\n*{about}{'; the quick form' * options.quick}.*"
-        print(f"{part}\n{text}\n", flush=True)
-        write(options.out / ("models.md" if part == "tables" else "performance.md"), part, text)
+        print(f"{part}\n{text}\n\n{footer}\n", flush=True)
+        page = options.out / ("models.md" if part == "tables" else "performance.md")
+        if part == "tables" or not options.parts:  # all that the page's footer speaks for
+            write(page, "machine", footer)
+        elif not re.search(rf"<!-- machine -->\n\*{re.escape(about)}; \d", read(page)):
+            text += f"\n\n{footer}"  # the page's other tables are from another setup
+        write(page, part, text)
