@@ -100,6 +100,10 @@ def _summarize(outcome: Any) -> None:
     for split, title in {"val": "Validation", "test": "Test"}.items():
         for i, line in enumerate(describe(metrics[split]) if split in metrics else []):
             print(f"{'' if i else title:<12}{line}")
+    report = metrics.get("report", {})
+    for name, mark in report.get("verdicts", {}).items():
+        if mark == "watch":
+            print(f"{'Watch':<12}{report['messages'][name]}")
     lines = {"Model": folder / MODEL, "Picture": folder / SAMPLES, "Report": folder / REPORT}
     if outcome.offline_record:
         lines["W&B"] = shlex.join(["wandb", "sync", os.path.relpath(outcome.offline_record)])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple, Protocol
 
 from flowzoo.config.settings import DataSettings, RunConfig
 from flowzoo.data.dataset import Rows
+from flowzoo.data.features import Features
 from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
 
@@ -91,3 +92,6 @@ class Medium(Protocol):
 
     def shown(self, flow: Flow, rows: Rows) -> Any:
         """A few rows for the report: a DataFrame of text, or a PNG."""
+
+    def features(self, flow: Flow, rows: Rows) -> Features:
+        """Rows as the named numbers by which the report compares samples with data."""

@@ -7,6 +7,7 @@ import torch
 
 from flowzoo.config.settings import DataSettings, RunConfig
 from flowzoo.data.dataset import Rows
+from flowzoo.data.features import Features
 from flowzoo.data.medium import Fill, Job, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.figures import write_png
@@ -120,3 +121,9 @@ def pictures(flow: Flow, data: Rows | None, samples: Rows) -> list[bytes]:
 def shown(flow: Flow, rows: Rows) -> Any:
     assert rows.number is not None
     return grids({f"Images {', '.join(map(str, rows.number.tolist()))}": rows.values}, len(rows))
+
+
+def features(flow: Flow, rows: Rows) -> Features:
+    from flowzoo.images.features import image_features
+
+    return image_features(rows)

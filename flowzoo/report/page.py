@@ -17,28 +17,12 @@ from flowzoo.figures import png, write_png
 from flowzoo.flow.flow import Flow
 from flowzoo.media import medium
 from flowzoo.registry import entries
-from flowzoo.report import checks, pictures, verdicts
+from flowzoo.report import pictures
+from flowzoo.report.assessment import Assessment
 from flowzoo.report.evaluation import describe
+from flowzoo.report.samples import Findings
 
-LEAST_LIKELY = 10
-FAST_CHUNK, SLOW_MODELS_ROWS = 1000, 2000
-
-
-def _some(rows: Rows, count: int) -> Rows:
-    """Rows at random; by their weights, if they have any."""
-    chosen = rows[torch.randperm(len(rows))[: count if rows.weight is None else 1 << 20]]
-    if chosen.weight is None:
-        return chosen
-    weight = chosen.weight / chosen.weight.max()
-    return chosen[torch.rand(len(chosen)) < weight][:count]  # no row twice, which a test would see
-
-
-def _samples(flow: Flow, rows: Rows, count: int) -> Rows:
-    """New rows, for the same given values as `rows`."""
-    if rows.context is None:
-        return Rows(flow.draw(count, None))
-    context = rows.context[torch.arange(count) % len(rows)]
-    return Rows(flow.draw((), context), context)
+LEAST_LIKELY, MOST_RULES = 10, 20
 
 
 @torch.no_grad()
@@ -47,39 +31,26 @@ def write_report(
     data: RunData,
     history: list[dict[str, Any]],
     metrics: dict[str, Any],
+    found: Assessment,
     folder: Path,
     share_samples: Callable[[Callable[[], bytes]], None],
 ) -> None:
     """`share_samples` gets a way to draw a picture that shows none of the user's rows."""
-    flow, count = flow.cpu(), medium(flow.codec.medium).REPORT_ROWS
-    count = count if flow.chunk_rows > FAST_CHUNK else min(count, SLOW_MODELS_ROWS)
-    drawn = _draw(flow, _some(data.train, count), count, folder, share_samples)
-    held = data.held_out[:50_000]
-    scores = flow.log_prob(held.values, held.context)
-    usable = held[scores.isfinite()] if scores.isfinite().sum() >= 2 else data.val
-    fitted = data.train[torch.randperm(len(data.train))[: min(50_000, 2**25 // flow.features)]]
-    baseline = checks.against_gaussian(flow, fitted, usable[: min(10_000, 2**24 // flow.features)])
-    found = [verdicts.likelihood(baseline), verdicts.training(metrics)]
-    sections = {
-        "Held-out log-likelihood": _likelihoods(metrics, baseline),
+    sections = {"Data and samples": _draw(flow, found.findings, folder, share_samples)}
+    if blamed := found.findings.detection.blamed:
+        lines = [(name, f"{lost:.3f}") for name, lost in blamed.items()]
+        sections["What gives the samples away"] = _table(lines, ("", "AUC lost by shuffling it"))
+    if rules := found.findings.rules:
+        lines = [(words, f"{part:.2%}") for words, part in rules.each[:MOST_RULES]]
+        sections["Rules"] = _table(lines, ("Rule", "Samples that break it"))
+    shares = [(f"{p:.0%}", f"{q:.1%}") for p, q in found.calibration["coverage"].items()]
+    sections |= {
+        "Held-out log-likelihood": _likelihoods(metrics, found.baseline),
         "Learning curve": _picture(pictures.curve_figure(history, metrics["best_step"])),
-        "Data and samples": drawn,
+        "Latent calibration": _picture(pictures.calibration_figure(found.calibration))
+        + _table(shares, ("The prior's likeliest", "Held-out rows in it")),
+        "The least likely held-out rows": _least_likely(flow, found.held, found.scores),
     }
-    if len(typical := _some(usable, min(count, 2000))) >= 4:
-        calibration = checks.calibration(flow, typical)
-        found.append(verdicts.calibration(calibration))
-        shares = [(f"{p:.0%}", f"{q:.1%}") for p, q in calibration["coverage"].items()]
-        sections["Latent calibration"] = (
-            _text(found[-1].text)
-            + _picture(pictures.calibration_figure(calibration))
-            + _table(shares, ("The prior's likeliest", "Held-out rows in it"))
-        )
-        samples = _samples(flow, typical, len(typical))
-        found.append(verdicts.two_sample(checks.two_sample_test(flow, typical, samples)))
-        sections["Classifier two-sample test"] = _text(found[-1].text)
-    found.append(verdicts.round_trip(checks.round_trip_error(flow, usable[:64])))
-    sections["Round trip"] = _text(found[-1].text)
-    sections["The least likely held-out rows"] = _least_likely(flow, held, scores)
     if columns := flow.codec.summary() + data.unmodelled():
         sections["Columns"] = _table(columns, ("Column", "Kind", ""))
     about = (
@@ -87,7 +58,8 @@ def write_report(
         f"trained on {len(data.train):,} rows in {metrics['fit_seconds']:.1f} s"
     )
     items = (
-        f'<li class="{v.mark}"><b>{v.mark}</b><span>{escape(v.text)}</span></li>' for v in found
+        f'<li class="{mark}"><b>{mark.title()}</b><span>{escape(text)}</span></li>'
+        for mark, text in found.verdicts.values()
     )
     page = Template(Path(__file__).with_name("page.html").read_text("utf-8")).substitute(
         title=escape(folder.absolute().name),
@@ -99,11 +71,11 @@ def write_report(
 
 
 def _draw(
-    flow: Flow, shown: Rows, count: int, folder: Path, share: Callable[[Callable[[], bytes]], None]
+    flow: Flow, found: Findings, folder: Path, share: Callable[[Callable[[], bytes]], None]
 ) -> str:
     """Write the run's picture files, and return the report's pictures of data and samples."""
-    samples, draw = _samples(flow, shown, count), medium(flow.codec.medium).pictures
-    drawn = draw(flow, shown, samples)
+    samples, draw = found.samples, medium(flow.codec.medium).pictures
+    drawn = draw(flow, found.shown, samples)
     share(lambda: draw(flow, None, Rows(samples.values))[0])
     write_png(drawn[0], folder / runfolder.SAMPLES)
     for entry in entries("diagnostic"):
@@ -121,9 +93,7 @@ def _likelihoods(metrics: dict[str, Any], baseline: dict[str, Any] | None) -> st
     if split == "val":
         notes.append("These rows also chose the weights, so their figure is slightly flattering.")
     if baseline:
-        notes.append(
-            "The Gaussian treats bounds, discrete values and empty cells as the model does."
-        )
+        notes.append("The Gaussian too knows the bounds, discrete values and empty cells.")
     return _table(lines) + _text(" ".join(notes))
 
 

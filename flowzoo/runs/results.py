@@ -76,10 +76,13 @@ def write_results(
     history.write()
     tracker.log(history.rows)
     if pictures:
+        from flowzoo.report.assessment import assess
         from flowzoo.report.page import write_report
 
         try:
-            write_report(run.flow, run.data, history.rows, metrics, folder, tracker.picture)
+            found = assess(run.flow.cpu(), run.data, metrics)
+            metrics = metrics | {"report": found.summary()}
+            write_report(run.flow, run.data, history.rows, metrics, found, folder, tracker.picture)
         except FlowzooError:
             raise
         except Exception as error:

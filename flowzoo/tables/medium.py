@@ -8,6 +8,7 @@ from typing import Any
 
 from flowzoo.config.settings import DataSettings, RunConfig
 from flowzoo.data.dataset import Rows
+from flowzoo.data.features import Features
 from flowzoo.data.medium import Fill, Job, Loaded, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.flow import Flow
@@ -93,3 +94,9 @@ def shown(flow: Flow, rows: Rows) -> Any:
     frame = flow.codec.frame(rows.values, rows.context).iloc[:, :MOST_SHOWN_COLUMNS]
     text = frame.astype(object).map(lambda v: f"{v:.8g}" if isinstance(v, float) else str(v))
     return text.mask(frame.isna(), "")
+
+
+def features(flow: Flow, rows: Rows) -> Features:
+    from flowzoo.tables.features import table_features
+
+    return table_features(flow, rows)

@@ -6,7 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 import torch
 from matplotlib.axes import Axes
+from matplotlib.axis import Axis
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from flowzoo.data.dataset import Rows
 from flowzoo.figures import BLUE, ORANGE
@@ -15,7 +17,8 @@ from flowzoo.tables.codecs.table import codec_of
 from flowzoo.tables.columns import Column, level_index
 
 COLORS = {"data": BLUE, "samples": ORANGE}
-MOST_PAIRED, MOST_MARGINALS = 6, 24
+MOST_PAIRED, MOST_MARGINALS, MOST_NAMED_LEVELS = 6, 24, 8
+PANEL, MARGIN = 1.1, 0.95  # inches of a pair plot, and for its ticks and labels
 
 
 @dataclass
@@ -97,21 +100,29 @@ def _scatter(axes: Axes, x: Plotted, y: Plotted, name: str, size: float) -> None
     axes.set(xlim=x.span(), ylim=y.span())
 
 
-def _name_levels(axes: Axes, column: Column) -> None:
-    if 0 < len(column.levels) <= 8:
-        names = [(f"{v:g}" if isinstance(v, float) else str(v))[:10] for v in column.levels]
-        axes.set_xticks(
-            range(len(names)), names, parse_math=False, fontsize=7, rotation=25 * (len(names) > 3)
-        )
+def _name_levels(axis: Axis, plotted: Plotted) -> None:
+    """Put levels, not their places, at the ticks. A picture without data holds no user's label."""
+    if not (levels := plotted.column.levels):
+        return
+    stride = math.ceil(len(levels) / MOST_NAMED_LEVELS)
+    places = range(0, len(levels), stride) if "data" in plotted.groups else range(0)
+    names = [(f"{v:g}" if isinstance(v, float) else str(v))[:10] for v in levels[::stride]]
+    names = ["".join(filter(str.isprintable, name)) for name in names[: len(places)]]
+    axis.set_ticks(places, names, parse_math=False, fontsize=7)
+
+
+def _slant(axes: Axes, plotted: Plotted) -> None:
+    """Name the levels along x."""
+    _name_levels(axes.xaxis, plotted)
+    axes.tick_params("x", labelrotation=25 * (len(plotted.column.levels) > 3))
 
 
 def table_figure(flow: Flow, data: Rows | None, samples: Rows) -> Figure:
     """One column as a histogram, two as a plane, and more as pairs; with the density if it fits."""
     plotted = _plotted(flow, data, samples)
     codec = flow.codec
-    density = not (codec.discrete or codec.context) and codec.row_shape == codec.shape == (
-        len(plotted),
-    )
+    plain = not (codec.discrete or codec.context or any(p.stepped for p in plotted))
+    density = plain and codec.row_shape == codec.shape == (len(plotted),)
     if len(plotted) > 2:
         return _pairs(plotted)
     return (_line if len(plotted) == 1 else _plane)(flow if density else None, *plotted)
@@ -126,7 +137,7 @@ def _line(flow: Flow | None, x: Plotted) -> Figure:
         axes.plot(
             grid, flow.log_prob(grid).exp().cpu(), color="black", linewidth=1, label="density"
         )
-    _name_levels(axes, x.column)
+    _slant(axes, x)
     axes.set_xlabel(x.name, parse_math=False)
     axes.legend(frameon=False)
     return figure
@@ -148,35 +159,47 @@ def _plane(flow: Flow | None, x: Plotted, y: Plotted) -> Figure:
     for axes, title in zip(panels, titles, strict=True):
         axes.set_title(title)
         axes.set_xlabel(x.name, parse_math=False)
-        _name_levels(axes, x.column)
+        _slant(axes, x)
     panels[0].set_ylabel(y.name, parse_math=False)
+    _name_levels(panels[0].yaxis, y)
     return figure
 
 
 def _pairs(plotted: list[Plotted]) -> Figure:
-    """Data below the diagonal, and the same pairs of samples above it."""
-    shown = plotted[:MOST_PAIRED]
-    figure = Figure((1.6 * len(shown) + 0.6, 1.6 * len(shown) + 1))
-    panels = figure.subplots(len(shown), len(shown), gridspec_kw={"wspace": 0.06, "hspace": 0.06})
-    width, height = figure.get_size_inches()
-    figure.subplots_adjust(0.35 / width, 0.35 / height, 0.99, 1 - 0.7 / height)
-    for (i, j), axes in np.ndenumerate(panels):
-        axes.set(xticks=[], yticks=[])
-        if i == j:
-            _histograms(axes, shown[i], 40)
-        else:
-            _scatter(
-                axes, shown[j], shown[i], next(iter(shown[0].groups)) if i > j else "samples", 2
-            )
-    for i, column in enumerate(shown):
-        panels[-1, i].set_xlabel(column.name, parse_math=False, fontsize=9)
-        panels[i, 0].set_ylabel(column.name, parse_math=False, fontsize=9)
-    title = "Data (blue) and samples (orange)" if "data" in shown[0].groups else "Samples"
-    part = (
-        f"\nthe first {len(shown)} of {len(plotted)} columns" if len(plotted) > len(shown) else ""
-    )
-    figure.suptitle(title + part)
+    """A triangle of pairs for the data, and one just like it for the samples."""
+    shown, groups = plotted[:MOST_PAIRED], list(plotted[0].groups)
+    side = len(shown)
+    block = side * PANEL + MARGIN
+    width, height = len(groups) * block + 0.2, block + 0.5
+    figure, size = Figure((width, height)), 0.94 * PANEL
+    for k, name in enumerate(groups):
+        for i, j in zip(*np.tril_indices(side), strict=True):
+            left, bottom = k * block + MARGIN + j * PANEL, MARGIN + (side - 1 - i) * PANEL
+            axes = figure.add_axes((left / width, bottom / height, size / width, size / height))
+            if i == j:
+                _histograms(axes, shown[i], 30)
+            else:
+                _scatter(axes, shown[j], shown[i], name, 2)
+            _ticks(axes.xaxis, shown[j] if i == side - 1 else None, 90)
+            _ticks(axes.yaxis, shown[i] if j == 0 < i else None, 0)
+        title = name.capitalize()
+        if len(plotted) > side:
+            title += f": the first {side} of {len(plotted):,} columns"
+        middle = (k * block + MARGIN + side * PANEL / 2) / width
+        figure.text(middle, 1 - 0.35 / height, title, color=COLORS[name], size=14, ha="center")
     return figure
+
+
+def _ticks(axis: Axis, plotted: Plotted | None, rotation: int) -> None:
+    """The scale and name of a column, on the rim of a pair plot. Inner panels have neither."""
+    if plotted is None:
+        axis.set_visible(False)
+        return
+    axis.set_major_locator(MaxNLocator(4, integer=plotted.stepped))
+    axis.set_major_formatter("{x:.6g}")
+    axis.set_tick_params(labelsize=7, labelrotation=rotation, length=2, pad=1)
+    _name_levels(axis, plotted)
+    axis.set_label_text(plotted.name[:17], parse_math=False, fontsize=8)
 
 
 def marginals_figure(flow: Flow, data: Rows, samples: Rows) -> Figure:
@@ -188,7 +211,7 @@ def marginals_figure(flow: Flow, data: Rows, samples: Rows) -> Figure:
         axes = figure.add_subplot(rows, 4, i + 1, yticks=[])
         axes.locator_params("x", nbins=4)
         _histograms(axes, plotted, 40)
-        _name_levels(axes, plotted.column)
+        _slant(axes, plotted)
         empty = " / ".join(f"{np.isnan(values).mean():.1%}" for values in plotted.groups.values())
         title = f"{plotted.name}\nempty: {empty}" if plotted.column.missing else plotted.name
         axes.set_title(title, parse_math=False, fontsize=9)

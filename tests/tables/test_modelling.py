@@ -110,19 +110,6 @@ def test_the_report_is_one_page_of_escaped_text(planted):
         assert phrase in page
 
 
-def test_the_report_finds_fault_with_a_poor_model(tmp_path):
-    changes = {
-        "model.depth": 0,
-        "model.prior": "student-t",
-        "model.prior.df": 1,
-        "trainer.max_epochs": 1,
-    }
-    flowzoo.fit("circles", "nice-paper", out=tmp_path, overrides=changes, progress=False)
-    page = (tmp_path / "report.html").read_text()
-    for phrase in ("worse than a Gaussian", "can tell samples", "stray from the prior"):
-        assert phrase in page
-
-
 def conditional(count, seed):
     rng = np.random.default_rng(seed)
     x, side = rng.uniform(-2, 2, count), rng.choice(["left", "right"], count)

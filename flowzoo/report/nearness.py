@@ -1,0 +1,97 @@
+"""Whether samples lie nearer to the rows that the model learned from than to rows it never saw.
+
+A model that remembers nothing cannot tell which rows were held out. So each figure compares
+training rows with held-out ones, and its error is what another split would change.
+"""
+
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from flowzoo.data.features import Feature
+from flowzoo.report.rows import Estimate, identities
+
+MOST_COLUMNS = 48
+CODE_LENGTH = 6  # coordinates for a column of labels
+DISTANCES_AT_ONCE = 1 << 21
+
+
+class Nearness(NamedTuple):
+    """Both figures are scaled to a held-out set as large as the training set.
+
+    Attributes:
+        nearer: the share of samples whose nearest row is a training row; ideally a half.
+        copies: the share that equal a training row, less the share that equal a held-out row.
+    """
+
+    nearer: Estimate
+    copies: Estimate
+
+
+def nearness(columns: list[Feature], train: Tensor, held: Tensor, samples: Tensor) -> Nearness:
+    """Given columns do not count, since a sample repeats them by design."""
+    modelled = [i for i, column in enumerate(columns) if not column.given]
+    count = len(train) + len(held)
+    values = torch.cat([train, held, samples])[:, modelled]
+    same = identities(values)
+    real, drawn = same[:count], same[count:]
+    size = real.bincount().double()
+    held_size = real[len(train) :].bincount(minlength=len(size)).double()
+    distinct = torch.zeros(len(size)).long().scatter_(0, real, torch.arange(count))
+
+    points = _points(values, [columns[i] for i in modelled], count)
+    exact = drawn < len(size)
+    nearest = torch.cat([drawn[exact], _nearest(points[count:][~exact], points[distinct])])
+    part = len(held) / count
+    # Equal rows that lie on one side of the split may have been put there as one.
+    freedom = torch.where((held_size > 0) & (held_size < size), size, 1)
+
+    def missed(rows: Tensor) -> Estimate:
+        """What share of the samples the held-out rows lack, of those that are their due."""
+        won = rows.bincount(minlength=len(size)) / len(samples)
+        surplus = won - won.sum() * size / count
+        variance = part * (1 - part) * (surplus.square() / freedom).sum()
+        return Estimate(-float(surplus @ (held_size / size)), float(variance.sqrt()))
+
+    near, equal = missed(nearest), missed(drawn[exact])
+    per_training_row, per_held_row = 1 + near.value / (1 - part), 1 - near.value / part
+    unit = part * (1 - part)
+    return Nearness(
+        Estimate(per_training_row / (per_training_row + per_held_row), near.error / unit / 4),
+        Estimate(equal.value / part, max(equal.error / part, 1 / len(samples))),
+    )
+
+
+def _points(values: Tensor, columns: list[Feature], real: int) -> Tensor:
+    """Coordinates in which all columns count about alike. The first `real` rows set the scales.
+
+    A number is its rank, a label a random direction, and being empty a coordinate of its own.
+    """
+    parts = []
+    for i in torch.randperm(len(columns))[:MOST_COLUMNS].tolist():
+        cells = values[:, i].contiguous()
+        empty = cells.isnan()
+        if columns[i].kind == "label":
+            place = cells.nan_to_num(-1).unique(return_inverse=True)[1]
+            codes = torch.randn(int(place.max()) + 1, CODE_LENGTH)
+            parts.append((codes / codes.norm(dim=1, keepdim=True) / 2)[place])
+            continue
+        known = cells[:real][~empty[:real]].sort().values
+        ranks = torch.searchsorted(known, cells) + torch.searchsorted(known, cells, right=True)
+        parts.append((ranks / max(2 * len(known), 1) - 0.5).masked_fill(empty, 0)[:, None])
+        if empty.any():
+            parts.append(empty[:, None].float())
+    return torch.cat(parts, 1)
+
+
+def _nearest(samples: Tensor, rows: Tensor) -> Tensor:
+    """The place of each sample's nearest row. A random order keeps ties from favouring any."""
+    order = torch.randperm(len(rows))
+    rows = rows[order]
+    half = rows.square().sum(1) / 2
+    places = [
+        torch.from_numpy(torch.addmm(half, part, rows.T, alpha=-1).numpy().argmin(1))
+        for part in samples.split(max(1, DISTANCES_AT_ONCE // len(rows)))
+    ]
+    return order[torch.cat(places)]

@@ -1,0 +1,76 @@
+"""Whether the samples' numbers stay where the data's are."""
+
+import math
+from typing import NamedTuple
+
+import torch
+from torch import Tensor
+
+from flowzoo.data.features import Feature
+from flowzoo.report.rows import Estimate, share
+
+TAIL_ROWS, FEWEST_TAIL_ROWS = 20, 10
+ODDS = 1000  # against a false alarm, over all columns
+
+
+class Beyond(NamedTuple):
+    """The column that is most often sampled outside the data's range, and how often.
+
+    `luck` is the most that a right model would show, since the data miss some of the true range.
+    """
+
+    column: str
+    share: Estimate
+    luck: float
+
+
+class Wild(NamedTuple):
+    """How many samples hold a wild value, and in which columns, the worst first."""
+
+    count: int
+    samples: int
+    columns: list[str]
+    rows: float
+
+
+def ranges(
+    columns: list[Feature], real: Tensor, samples: Tensor, rows: float
+) -> tuple[Beyond, Wild] | None:
+    """The `real` rows are worth `rows` independent ones. None if no column has a range to leave."""
+    low, high = _ends(real)
+    numbers = torch.tensor([c.kind == "number" and not c.given for c in columns]) & (low < high)
+    if not numbers.any():
+        return None
+    names = [column.name for column, number in zip(columns, numbers, strict=True) if number]
+    real, samples, low, high = (part[..., numbers] for part in (real, samples, low, high))
+
+    outside = (samples < low) | (samples > high)
+    worst = int(outside.sum(0).argmax())
+    # The mass beyond the least and the greatest of n rows exceeds t/n with chance (1 + t)·exp(−t).
+    log_odds = math.log(ODDS * len(names))
+    luck = (log_odds + math.log(1 + 2 * log_odds)) / rows
+    beyond = Beyond(names[worst], share(outside[:, worst]), luck)
+
+    rarity = max(1, ODDS * len(names) * len(samples) / rows)
+    center = real.nanmedian(0).values
+    top = (center + _reach(real - center, rarity)).maximum(2 * high - low)
+    bottom = (center - _reach(center - real, rarity)).minimum(2 * low - high)
+    wild = (samples > top) | (samples < bottom)
+    counts, order = wild.sum(0).sort(descending=True, stable=True)
+    named = [names[i] for i in order[counts > 0].tolist()]
+    return beyond, Wild(int(wild.any(1).sum()), len(samples), named, rows)
+
+
+def _ends(values: Tensor) -> tuple[Tensor, Tensor]:
+    return values.nan_to_num(math.inf).amin(0), values.nan_to_num(-math.inf).amax(0)
+
+
+def _reach(distances: Tensor, rarity: float) -> Tensor:
+    """How far out each column's tail puts a value that is `rarity` times rarer than its greatest.
+
+    The tail is taken for a power law, with Hill's estimate; and for a heavy one if it has few rows.
+    """
+    tail = distances.nan_to_num(0).topk(min(TAIL_ROWS, len(distances)), 0).values.clamp(min=0)
+    logs = tail.log().masked_fill(tail == 0, math.nan)
+    heaviness = logs.nanmean(0) - _ends(logs)[0]
+    return tail[0] * rarity ** heaviness.where((tail > 0).sum(0) >= FEWEST_TAIL_ROWS, 1)
