@@ -8,7 +8,7 @@ from torch import Tensor
 from flowzoo.data.dataset import Rows, RunData
 from flowzoo.flow.flow import Flow
 from flowzoo.report import checks, verdicts
-from flowzoo.report.rows import at_random, merged
+from flowzoo.report.rows import at_random, effective_count, merged, weights
 from flowzoo.report.samples import Findings, check_samples
 
 MOST_SCORED, MOST_FITTED, MOST_FITTED_CELLS = 50_000, 50_000, 1 << 25
@@ -60,7 +60,7 @@ def assess(flow: Flow, data: RunData, metrics: dict[str, Any]) -> Assessment:
     few = tried[: min(MOST_CALIBRATED, MOST_CALIBRATED_CELLS // flow.features)]
     calibration = checks.calibration(flow, few)
     found = verdicts.on_samples(findings) | {
-        "likelihood": verdicts.likelihood(baseline),
+        "likelihood": verdicts.likelihood(baseline, effective_count(weights(tried))),
         "training": verdicts.training(metrics),
         "calibration": verdicts.calibration(calibration["coverage"], calibration["rows"]),
         "round_trip": verdicts.round_trip(checks.round_trip_error(flow, tried[:ROUND_TRIP_ROWS])),

@@ -10,7 +10,7 @@ import torch
 from torch import Tensor
 
 from flowzoo.data.features import Feature
-from flowzoo.report.rows import Estimate, identities
+from flowzoo.report.rows import Estimate, distinct, identities
 
 MOST_COLUMNS = 48
 CODE_LENGTH = 6  # coordinates for a column of labels
@@ -23,10 +23,12 @@ class Nearness(NamedTuple):
     Attributes:
         nearer: the share of samples whose nearest row is a training row; ideally a half.
         copies: the share that equal a training row, less the share that equal a held-out row.
+        new_rows: how many distinct held-out rows are not training rows too.
     """
 
     nearer: Estimate
     copies: Estimate
+    new_rows: int
 
 
 def nearness(columns: list[Feature], train: Tensor, held: Tensor, samples: Tensor) -> Nearness:
@@ -38,28 +40,30 @@ def nearness(columns: list[Feature], train: Tensor, held: Tensor, samples: Tenso
     real, drawn = same[:count], same[count:]
     size = real.bincount().double()
     held_size = real[len(train) :].bincount(minlength=len(size)).double()
-    distinct = torch.zeros(len(size)).long().scatter_(0, real, torch.arange(count))
 
     points = _points(values, [columns[i] for i in modelled], count)
     exact = drawn < len(size)
-    nearest = torch.cat([drawn[exact], _nearest(points[count:][~exact], points[distinct])])
-    part = len(held) / count
+    nearest = torch.cat([drawn[exact], _nearest(points[count:][~exact], points[distinct(real)])])
+    # Each distinct row counts once, and is held out in the proportion in which its repeats are.
+    unseen = held_size / size
+    part = float(unseen.mean())
     # Equal rows that lie on one side of the split may have been put there as one.
-    freedom = torch.where((held_size > 0) & (held_size < size), size, 1)
+    freedom = torch.where((unseen > 0) & (unseen < 1), size, 1)
 
     def missed(rows: Tensor) -> Estimate:
         """What share of the samples the held-out rows lack, of those that are their due."""
-        won = rows.bincount(minlength=len(size)) / len(samples)
-        surplus = won - won.sum() * size / count
+        won = rows.bincount(minlength=len(size)).double() / len(samples)
+        surplus = won - won.mean()
         variance = part * (1 - part) * (surplus.square() / freedom).sum()
-        return Estimate(-float(surplus @ (held_size / size)), float(variance.sqrt()))
+        return Estimate(0.0 - float(surplus @ unseen), float(variance.sqrt()))
 
     near, equal = missed(nearest), missed(drawn[exact])
     per_training_row, per_held_row = 1 + near.value / (1 - part), 1 - near.value / part
-    unit = part * (1 - part)
+    both = per_training_row + per_held_row
     return Nearness(
-        Estimate(per_training_row / (per_training_row + per_held_row), near.error / unit / 4),
+        Estimate(per_training_row / both, near.error / (2 * both * part * (1 - part))),
         Estimate(equal.value / part, max(equal.error / part, 1 / len(samples))),
+        int((unseen == 1).sum()),
     )
 
 

@@ -7,10 +7,12 @@ import torch
 from torch import Tensor
 
 from flowzoo.data.features import Feature
-from flowzoo.report.rows import Estimate, share
+from flowzoo.report.rows import Estimate, distinct, identities, share
 
 TAIL_ROWS, FEWEST_TAIL_ROWS = 20, 10
+CAUTION = 1.4  # about two errors of Hill's estimate from that many rows
 ODDS = 1000  # against a false alarm, over all columns
+SEVERAL, ODDS_OF_ONE = 4, 10  # several samples may each be less unlikely
 
 
 class Beyond(NamedTuple):
@@ -27,7 +29,7 @@ class Beyond(NamedTuple):
 class Wild(NamedTuple):
     """How many samples hold a wild value, and in which columns, the worst first."""
 
-    count: int
+    wild: int
     samples: int
     columns: list[str]
     rows: float
@@ -51,11 +53,18 @@ def ranges(
     luck = (log_odds + math.log(1 + 2 * log_odds)) / rows
     beyond = Beyond(names[worst], share(outside[:, worst]), luck)
 
-    rarity = max(1, ODDS * len(names) * len(samples) / rows)
+    real = real[distinct(identities(real))]  # duplicates would make a tail look light
     center = real.nanmedian(0).values
-    top = (center + _reach(real - center, rarity)).maximum(2 * high - low)
-    bottom = (center - _reach(center - real, rarity)).minimum(2 * low - high)
-    wild = (samples > top) | (samples < bottom)
+    (above, upper), (below, lower) = _tail(real - center), _tail(center - real)
+
+    def far(odds: float) -> Tensor:
+        rarity = max(1, odds * len(names) * len(samples) / rows)
+        top = (center + above * rarity**upper).maximum(2 * high - low)
+        bottom = (center - below * rarity**lower).minimum(2 * low - high)
+        return (samples > top) | (samples < bottom)
+
+    unlikely = far(ODDS_OF_ONE)
+    wild = far(ODDS) | (unlikely & (unlikely.sum(0) >= SEVERAL))
     counts, order = wild.sum(0).sort(descending=True, stable=True)
     named = [names[i] for i in order[counts > 0].tolist()]
     return beyond, Wild(int(wild.any(1).sum()), len(samples), named, rows)
@@ -65,12 +74,12 @@ def _ends(values: Tensor) -> tuple[Tensor, Tensor]:
     return values.nan_to_num(math.inf).amin(0), values.nan_to_num(-math.inf).amax(0)
 
 
-def _reach(distances: Tensor, rarity: float) -> Tensor:
-    """How far out each column's tail puts a value that is `rarity` times rarer than its greatest.
+def _tail(distances: Tensor) -> tuple[Tensor, Tensor]:
+    """Each column's greatest distance, and γ: a value r times rarer lies r^γ times farther out.
 
-    The tail is taken for a power law, with Hill's estimate; and for a heavy one if it has few rows.
+    γ is Hill's estimate, or that of a very heavy tail if there are few rows for it.
     """
     tail = distances.nan_to_num(0).topk(min(TAIL_ROWS, len(distances)), 0).values.clamp(min=0)
     logs = tail.log().masked_fill(tail == 0, math.nan)
-    heaviness = logs.nanmean(0) - _ends(logs)[0]
-    return tail[0] * rarity ** heaviness.where((tail > 0).sum(0) >= FEWEST_TAIL_ROWS, 1)
+    heaviness = CAUTION * (logs.nanmean(0) - _ends(logs)[0])
+    return tail[0], heaviness.where((tail > 0).sum(0) >= FEWEST_TAIL_ROWS, CAUTION)

@@ -59,6 +59,12 @@ def identities(values: Tensor) -> Tensor:
     return torch.tensor([seen.setdefault(row.tobytes(), len(seen)) for row in flat.numpy()])
 
 
+def distinct(same: Tensor) -> Tensor:
+    """The place of the first row with each of these `identities`."""
+    first = torch.full((int(same.max()) + 1,), len(same))
+    return first.scatter_reduce(0, same, torch.arange(len(same)), "amin")
+
+
 def merged(rows: Rows, others: Rows) -> Rows:
     """The rows with each set of duplicates as one row of their summed weight.
 
@@ -71,8 +77,7 @@ def merged(rows: Rows, others: Rows) -> Rows:
         same = identities(torch.stack([same, identities(both.context)], 1))
     common, same = same[: len(others)].max(), same[len(others) :]
     places = torch.arange(len(rows))
-    first = torch.full((len(both),), len(rows)).scatter_reduce(0, same, places, "amin")
-    owner = torch.where(same <= common, places, first[same])
+    owner = torch.where(same <= common, places, distinct(same)[same])
     kept = rows[owner == places]
     return Rows(kept.values, kept.context, owner.bincount(weights(rows))[owner.unique()])
 

@@ -8,6 +8,7 @@ from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
 
 from flowzoo.report.detector import Detection
+from flowzoo.report.nearness import Nearness
 from flowzoo.report.ranges import Beyond, Wild
 from flowzoo.report.rows import Estimate
 from flowzoo.report.samples import Findings, Rules
@@ -20,6 +21,7 @@ MOST_COPIES, MOST_BROKEN, MOST_BEYOND = 0.02, 0.01, 0.02
 COVERAGE_SLACK = {0.5: 0.06, 0.9: 0.04, 0.99: 0.015}
 MOST_ROUND_TRIP = 1e-6
 FEWEST_ROWS = 50  # from which trees can learn, or a range be known
+FEWEST_HELD_ROWS = 20  # below which an error that is estimated from them is not to be trusted
 MOST_NAMED, LONGEST_NAME = 5, 40
 
 
@@ -28,11 +30,14 @@ class Verdict(NamedTuple):
     text: str
 
 
-def judge(figure: Estimate, ideal: float, limit: float) -> Mark:
-    """Watch what is over the limit and clearly not ideal. Good is clearly under the limit."""
-    if figure.value > max(limit, ideal + WATCH_ERRORS * figure.error):
+def judge(figure: Estimate, ideal: float, limit: float, luck: float = 0) -> Mark:
+    """Watch what is over the limit and clearly not ideal. Good is clearly under the limit.
+
+    A figure better than ideal is chance, and does not make up for a large error.
+    """
+    if figure.value > max(limit, ideal + luck + WATCH_ERRORS * figure.error):
         return "watch"
-    return "good" if figure.value + GOOD_ERRORS * figure.error <= limit else "unsure"
+    return "good" if max(figure.value, ideal) + GOOD_ERRORS * figure.error <= limit else "unsure"
 
 
 def _percent(figure: Estimate) -> str:
@@ -53,7 +58,7 @@ def on_samples(found: Findings) -> dict[str, Verdict]:
     if found.ranges:
         verdicts |= {"range": beyond(found.ranges[0]), "wild_values": wild(found.ranges[1])}
     near = found.nearness
-    return verdicts | {"nearness": nearness(near.nearer), "copies": copies(near.copies)}
+    return verdicts | {"nearness": nearness(near), "copies": copies(near.copies)}
 
 
 def detector(found: Detection) -> Verdict:
@@ -80,10 +85,10 @@ def rules(found: Rules) -> Verdict:
 
 
 def beyond(found: Beyond) -> Verdict:
-    mark = judge(found.share, found.luck, MOST_BEYOND)
+    mark = judge(found.share, 0, MOST_BEYOND, found.luck)
     if not found.share.value:
         return Verdict(mark, "No sample lies outside the data's range in any column.")
-    luck = " So few rows may not show the whole range." if mark == "unsure" else ""
+    luck = " The data may not show the whole range." if mark == "unsure" else ""
     return Verdict(
         mark,
         f"{_percent(found.share)} of the samples lie outside the data's range in "
@@ -94,23 +99,25 @@ def beyond(found: Beyond) -> Verdict:
 def wild(found: Wild) -> Verdict:
     if found.rows < FEWEST_ROWS:
         return Verdict("unsure", "There are too few rows to say which values would be wild.")
-    if not found.count:
+    if not found.wild:
         return Verdict("good", f"None of {found.samples:,} samples holds a wild value.")
     return Verdict(
         "watch",
-        f"A wild value, far beyond the data and their tails, is in {found.count:,} of "
+        f"A wild value, far beyond the data and their tails, is in {found.wild:,} of "
         f"{found.samples:,} samples: see {_named(found.columns)}.",
     )
 
 
-def nearness(nearer: Estimate) -> Verdict:
-    mark = judge(nearer, 0.5, MOST_NEARER)
+def nearness(found: Nearness) -> Verdict:
+    mark = judge(found.nearer, 0.5, MOST_NEARER)
+    if mark == "good" and found.new_rows < FEWEST_HELD_ROWS:
+        mark = "unsure"
     claim = {
         "good": "Samples lie hardly nearer to training rows than to held-out rows",
         "watch": "Samples lie nearer to training rows than to held-out rows",
         "unsure": "It is not clear whether samples lie nearer to training than to held-out rows",
     }[mark]
-    figure = f"With as many of each, {_percent(nearer)} are nearest to a training row"
+    figure = f"With as many of each, {_percent(found.nearer)} are nearest to a training row"
     return Verdict(mark, f"{claim}. {figure}, where 50% is ideal.")
 
 
@@ -119,9 +126,11 @@ def copies(excess: Estimate) -> Verdict:
     return Verdict(judge(excess, 0, MOST_COPIES), text)
 
 
-def likelihood(baseline: dict[str, Any] | None) -> Verdict:
+def likelihood(baseline: dict[str, Any] | None, rows: float) -> Verdict:
     if baseline is None:
         return Verdict("unsure", "There are too few rows for their size to fit a Gaussian to.")
+    if rows < FEWEST_HELD_ROWS:
+        return Verdict("unsure", "Too few rows are held out to compare the model with a Gaussian.")
     lead, error = baseline["lead"]["log_prob"], baseline["lead"]["stderr"]
     size = f"{abs(lead):.3f} ± {error:.3f} nats per row"
     if lead > GOOD_ERRORS * error:

@@ -112,9 +112,11 @@ def _name_levels(axis: Axis, plotted: Plotted) -> None:
 
 
 def _slant(axes: Axes, plotted: Plotted) -> None:
-    """Name the levels along x."""
+    """Name the levels along x, at a slant if there are many."""
     _name_levels(axes.xaxis, plotted)
-    axes.tick_params("x", labelrotation=25 * (len(plotted.column.levels) > 3))
+    if len(plotted.column.levels) > 3:
+        for label in axes.get_xticklabels():
+            label.set(rotation=25, rotation_mode="anchor", horizontalalignment="right")
 
 
 def table_figure(flow: Flow, data: Rows | None, samples: Rows) -> Figure:
@@ -196,7 +198,7 @@ def _ticks(axis: Axis, plotted: Plotted | None, rotation: int) -> None:
         axis.set_visible(False)
         return
     axis.set_major_locator(MaxNLocator(4, integer=plotted.stepped))
-    axis.set_major_formatter("{x:.6g}")
+    axis.set_major_formatter("{x:.10g}")
     axis.set_tick_params(labelsize=7, labelrotation=rotation, length=2, pad=1)
     _name_levels(axis, plotted)
     axis.set_label_text(plotted.name[:17], parse_math=False, fontsize=8)
@@ -206,10 +208,11 @@ def marginals_figure(flow: Flow, data: Rows, samples: Rows) -> Figure:
     shown = [p for p in _plotted(flow, data, samples) if not p.column.given][:MOST_MARGINALS]
     rows = math.ceil(len(shown) / 4)
     figure = Figure((10, 1.9 * rows))
-    figure.subplots_adjust(0.02, 0.25 / rows, 0.98, 1 - 0.2 / rows, 0.12, 0.75)
+    figure.subplots_adjust(0.04, 0.25 / rows, 0.98, 1 - 0.2 / rows, 0.12, 0.75)
     for i, plotted in enumerate(shown):
         axes = figure.add_subplot(rows, 4, i + 1, yticks=[])
-        axes.locator_params("x", nbins=4)
+        axes.locator_params("x", nbins=4, integer=plotted.stepped)
+        axes.tick_params(labelsize=8)
         _histograms(axes, plotted, 40)
         _slant(axes, plotted)
         empty = " / ".join(f"{np.isnan(values).mean():.1%}" for values in plotted.groups.values())

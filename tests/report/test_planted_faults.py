@@ -1,6 +1,7 @@
 """Samplers whose faults are known: each is caught, and a right sampler passes."""
 
 import json
+from functools import partial
 from types import SimpleNamespace
 
 import pytest
@@ -11,7 +12,7 @@ from flowzoo.flow.codec import Fault
 from flowzoo.images.codec import ImageCodec
 from flowzoo.report.rows import Estimate
 from flowzoo.report.samples import check_samples
-from flowzoo.report.verdicts import calibration, judge, on_samples
+from flowzoo.report.verdicts import calibration, judge, likelihood, on_samples
 from flowzoo.tables.codecs.table import TableCodec
 from flowzoo.tables.columns import Column, plain_columns
 
@@ -94,6 +95,17 @@ def test_one_wild_value_is_caught(value):
     assert "1 of 2,000 samples: see 'angle'." in found["wild_values"].text
 
 
+def test_several_values_are_wild_where_one_could_be_luck():
+    def normal(count, far=0):
+        rows = torch.randn(count, 1).double()
+        rows[:far] = 12
+        return rows
+
+    train, held, codec = normal(1000), normal(500), TableCodec(plain_columns(1))
+    for far, mark in {1: "good", 5: "watch"}.items():
+        assert verdicts(partial(normal, far=far), train, held, codec)["wild_values"].mark == mark
+
+
 def test_samples_past_an_edge_are_caught():
     found = spoiled(lambda rows: rows[:, ANGLE].mul_(1.05))
     assert marked(found, "watch") == {"range"}
@@ -120,7 +132,8 @@ def test_ties_of_discrete_rows_are_neither_copies_nor_less_evidence():
         return torch.randint(2, (count, 3)).double()
 
     found = verdicts(coins, coins(1000), coins(400), TableCodec(plain_columns(3)))
-    assert marked(found, "good") == set(found)
+    assert set(found) - marked(found, "good") == {"nearness"}
+    assert found["nearness"].mark == "unsure", "every held-out row is a training row too"
 
 
 def test_duplicates_are_no_new_evidence():
@@ -198,7 +211,7 @@ def test_images():
 
 @pytest.mark.parametrize(
     ("value", "error", "mark"),
-    [(0.55, 0.01, "good"), (0.62, 0.01, "watch"), (0.62, 0.05, "unsure"), (0.5, 0.06, "unsure")],
+    [(0.55, 0.01, "good"), (0.62, 0.01, "watch"), (0.62, 0.05, "unsure"), (0.4, 0.06, "unsure")],
 )
 def test_a_verdict_follows_from_the_figure_and_its_error(value, error, mark):
     assert judge(Estimate(value, error), 0.5, 0.6) == mark
@@ -211,3 +224,11 @@ def test_calibration_tells_the_figure_that_decides(held, rows, mark):
     verdict = calibration({0.5: 0.5, 0.9: held, 0.99: 0.99}, rows)
     assert verdict.mark == mark
     assert f"hold 90% of held-out rows holds {held:.1%} ± " in verdict.text
+
+
+@pytest.mark.parametrize(
+    ("lead", "rows", "mark"),
+    [(0.3, 100, "good"), (0.1, 100, "unsure"), (-0.4, 100, "watch"), (0.3, 5, "unsure")],
+)
+def test_the_lead_over_a_gaussian_must_be_clear(lead, rows, mark):
+    assert likelihood({"lead": {"log_prob": lead, "stderr": 0.1}}, rows).mark == mark
