@@ -13,6 +13,7 @@ TAIL_ROWS, FEWEST_TAIL_ROWS = 20, 10
 CAUTION = 1.4  # about two errors of Hill's estimate from that many rows
 ODDS = 1000  # against a false alarm, over all columns
 SEVERAL, ODDS_OF_ONE = 4, 10  # several samples may each be less unlikely
+MOST_REACH, MOST_REACH_OF_SEVERAL = 100, 10  # times the farthest row, however heavy its tail
 
 
 class Beyond(NamedTuple):
@@ -57,14 +58,14 @@ def ranges(
     center = real.nanmedian(0).values
     (above, upper), (below, lower) = _tail(real - center), _tail(center - real)
 
-    def far(odds: float) -> Tensor:
+    def far(odds: float, most: float) -> Tensor:
         rarity = max(1, odds * len(names) * len(samples) / rows)
-        top = (center + above * rarity**upper).maximum(2 * high - low)
-        bottom = (center - below * rarity**lower).minimum(2 * low - high)
+        top = (center + above * (rarity**upper).clamp(max=most)).maximum(2 * high - low)
+        bottom = (center - below * (rarity**lower).clamp(max=most)).minimum(2 * low - high)
         return (samples > top) | (samples < bottom)
 
-    unlikely = far(ODDS_OF_ONE)
-    wild = far(ODDS) | (unlikely & (unlikely.sum(0) >= SEVERAL))
+    unlikely = far(ODDS_OF_ONE, MOST_REACH_OF_SEVERAL)
+    wild = far(ODDS, MOST_REACH) | (unlikely & (unlikely.sum(0) >= SEVERAL))
     counts, order = wild.sum(0).sort(descending=True, stable=True)
     named = [names[i] for i in order[counts > 0].tolist()]
     return beyond, Wild(int(wild.any(1).sum()), len(samples), named, rows)

@@ -95,6 +95,11 @@ def test_one_wild_value_is_caught(value):
     assert "1 of 2,000 samples: see 'angle'." in found["wild_values"].text
 
 
+def test_a_heavy_tail_does_not_excuse_everything():
+    found = spoiled(lambda rows: rows[7, PAY].fill_(5e6))
+    assert marked(found, "watch") == {"wild_values"}
+
+
 def test_several_values_are_wild_where_one_could_be_luck():
     def normal(count, far=0):
         rows = torch.randn(count, 1).double()
