@@ -28,12 +28,16 @@ class Beyond(NamedTuple):
 
 
 class Wild(NamedTuple):
-    """How many samples hold a wild value, and in which columns, the worst first."""
+    """How many samples hold a wild value, and in which columns, the worst first.
+
+    They are not `certain` if a very heavy tail, seen in few rows, could explain them.
+    """
 
     wild: int
     samples: int
     columns: list[str]
     rows: float
+    certain: bool
 
 
 def ranges(
@@ -64,11 +68,16 @@ def ranges(
         bottom = (center - below * (rarity**lower).clamp(max=most)).minimum(2 * low - high)
         return (samples > top) | (samples < bottom)
 
-    unlikely = far(ODDS_OF_ONE, MOST_REACH_OF_SEVERAL)
-    wild = far(ODDS, MOST_REACH) | (unlikely & (unlikely.sum(0) >= SEVERAL))
+    def beyond_tails(leeway: float) -> Tensor:
+        unlikely = far(ODDS_OF_ONE, leeway * MOST_REACH_OF_SEVERAL)
+        return far(ODDS, leeway * MOST_REACH) | (unlikely & (unlikely.sum(0) >= SEVERAL))
+
+    # In a tail as heavy as 1/x, k times as many samples as rows rightly reach k times as far.
+    certain = beyond_tails(max(1, len(samples) / rows))
+    wild = certain if certain.any() else beyond_tails(1)
     counts, order = wild.sum(0).sort(descending=True, stable=True)
     named = [names[i] for i in order[counts > 0].tolist()]
-    return beyond, Wild(int(wild.any(1).sum()), len(samples), named, rows)
+    return beyond, Wild(int(wild.any(1).sum()), len(samples), named, rows, bool(certain.any()))
 
 
 def _ends(values: Tensor) -> tuple[Tensor, Tensor]:

@@ -101,10 +101,11 @@ def wild(found: Wild) -> Verdict:
         return Verdict("unsure", "There are too few rows to say which values would be wild.")
     if not found.wild:
         return Verdict("good", f"None of {found.samples:,} samples holds a wild value.")
+    doubt = "" if found.certain else " A very heavy tail could explain it."
     return Verdict(
-        "watch",
-        f"A wild value, far beyond the data and their tails, is in {found.wild:,} of "
-        f"{found.samples:,} samples: see {_named(found.columns)}.",
+        "watch" if found.certain else "unsure",
+        f"A wild value, far beyond the data, is in {found.wild:,} of "
+        f"{found.samples:,} samples: see {_named(found.columns)}.{doubt}",
     )
 
 

@@ -100,6 +100,18 @@ def test_a_heavy_tail_does_not_excuse_everything():
     assert marked(found, "watch") == {"wild_values"}
 
 
+def test_a_heavy_tail_in_few_rows_leaves_a_far_value_unsure():
+    train, held = truth(100), truth(50)
+    far = 200 * torch.cat([train, held])[:, PAY].max()
+
+    def draw(count):
+        rows = truth(count)
+        rows[7, PAY] = far
+        return rows
+
+    assert verdicts(draw, train, held)["wild_values"].mark == "unsure"
+
+
 def test_several_values_are_wild_where_one_could_be_luck():
     def normal(count, far=0):
         rows = torch.randn(count, 1).double()
