@@ -71,6 +71,11 @@ def own_cache(tmp_path_factory, monkeypatch):
 
 
 @pytest.fixture(autouse=True)
+def retry_at_once(monkeypatch):
+    monkeypatch.setattr("flowzoo.downloads.SECONDS_BEFORE_RETRIES", (0, 0))
+
+
+@pytest.fixture(autouse=True)
 def loopback_only(monkeypatch):
     look_up = socket.getaddrinfo
 

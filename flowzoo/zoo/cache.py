@@ -6,7 +6,7 @@ import secrets
 from collections.abc import Callable
 from pathlib import Path
 
-from flowzoo.downloads import download, sha256
+from flowzoo.downloads import MAX_BYTES, download, sha256
 
 
 def cache_folder() -> Path:
@@ -15,9 +15,11 @@ def cache_folder() -> Path:
     return Path(os.environ.get("FLOWZOO_CACHE") or pooch.os_cache("flowzoo")).expanduser() / "zoo"
 
 
-def by_checksum(url: str, checksum: str) -> Path:
+def by_checksum(url: str, checksum: str, size: int = MAX_BYTES) -> Path:
     """A file is kept under its own checksum, so no name from a manifest becomes a path."""
-    return download(url, checked_path(checksum), f"sha256:{checksum}")
+    return download(
+        url, checked_path(checksum), f"sha256:{checksum}", min(size, MAX_BYTES), replace=True
+    )
 
 
 def checked_path(checksum: str) -> Path:
@@ -34,11 +36,11 @@ def kept_copy(url: str) -> Path | None:
     return max(copies, key=lambda path: path.stat().st_mtime_ns, default=None)
 
 
-def refresh(url: str, check: Callable[[Path], object]) -> Path:
+def refresh(url: str, check: Callable[[Path], object], size: int = MAX_BYTES) -> Path:
     """Fetch a file whose checksum is not known, and keep it if `check` raises no error."""
     draft = folder_of(url) / f".{secrets.token_hex(8)}"
     try:
-        check(download(url, draft, None))
+        check(download(url, draft, None, size))
         return draft.replace(draft.with_name(sha256(draft)))
     finally:
         if draft.is_file():

@@ -16,6 +16,7 @@ from flowzoo.zoo import cache
 from flowzoo.zoo.manifest import (
     FOLDER,
     MANIFEST,
+    MAX_BYTES,
     PLAIN_NAME,
     Weights,
     read_manifest,
@@ -47,7 +48,7 @@ class Listed:
         mirrored = _mirror() and f"{_mirror()}/{FOLDER}/{weights.file}"
         for url in filter(None, (mirrored, weights.url)):
             try:
-                return cache.by_checksum(url, weights.sha256)
+                return cache.by_checksum(url, weights.sha256, weights.size)
             except FlowzooError as error:
                 failures.append(str(error))
         state = "fails its checksum" if self.installed and self.installed.exists() else "is missing"
@@ -90,7 +91,9 @@ def _mirrored() -> tuple[list[Listed], list[str]]:
         return [], []
     url, failures = f"{_mirror()}/{MANIFEST}", []
     try:
-        path: Path | None = cache.refresh(url, lambda path: read_manifest(path, shown(url)))
+        path: Path | None = cache.refresh(
+            url, lambda path: read_manifest(path, shown(url)), MAX_BYTES
+        )
     except FlowzooError as error:
         path, failures = cache.kept_copy(url), [str(error)]
     return [

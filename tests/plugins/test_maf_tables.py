@@ -1,17 +1,22 @@
 """The MAF tables, from a small archive of the real one's structure."""
 
 import hashlib
+import io
 import pickle
+import shutil
 import tarfile
 from pathlib import Path
 
 import h5py
 import numpy as np
-import pandas as pd
 import pytest
 
 import flowzoo
-from flowzoo_plugins.datasets import maf, magic
+from flowzoo_plugins.datasets import maf, magic, old_frames
+
+# Written by `to_pickle` of pandas 0.20.3 on Python 2.7: 50 rows of Time, Meth, Eth and 16 sensors,
+# of which the last 8 follow the first 8.
+PYTHON_2_FRAME = Path(__file__).with_name("python2_frame.pickle")
 
 
 def write_tables(root):
@@ -20,9 +25,7 @@ def write_tables(root):
         (root / name).mkdir(parents=True)
     np.save(root / "power/data.npy", rng.integers(9, size=(200, 8)).astype(float))
     np.save(root / "miniboone/data.npy", rng.normal(5, 3, (200, 43)))
-    sensors = np.tile(rng.normal(size=(200, 8)), 2) + rng.normal(0, 0.01, (200, 16))
-    gas = pd.DataFrame(sensors).add_prefix("s").assign(Time=1.0, Meth=0.0, Eth=2.0)
-    gas.to_pickle(root / "gas/ethylene_CO.pickle")
+    shutil.copy(PYTHON_2_FRAME, root / "gas/ethylene_CO.pickle")
     for split, extra in {"train": "", "test": ",mass"}.items():
         rows = rng.normal(size=(200, 28))
         rows[:, 0], rows[:, 1:7] = np.arange(200) % 2, rows[:, 1:7] > 0
@@ -45,7 +48,7 @@ def archive(server, tmp_path, monkeypatch):
 
 SHAPES = {
     "power": (6, [162, 18, 20]),
-    "gas": (8, [162, 18, 20]),
+    "gas": (8, [41, 4, 5]),
     "hepmass": (21, [90, 10, 100]),
     "miniboone": (43, [162, 18, 20]),
     "bsds300": (63, [90, 20, 30]),
@@ -64,6 +67,15 @@ def test_each_table_has_its_published_columns(archive, server, tmp_path):
 def test_a_recipe(archive, cli):
     status, out, _ = cli("fit", "unf-power", "data.root=root", "trainer.max_steps=2")
     assert (status, "Test" in out) == (0, True)
+
+
+def test_a_frame_from_python_2():
+    with PYTHON_2_FRAME.open("rb") as file:
+        columns = old_frames.read_columns(file)
+    assert list(columns) == ["Time", "Meth", "Eth", *(f"s{i}" for i in range(16))]
+    assert columns["Time"].tolist() == [i / 100 for i in range(50)]
+    with pytest.raises(pickle.UnpicklingError, match="no part of a DataFrame"):
+        old_frames.read_columns(io.BytesIO(pickle.dumps(Path())))
 
 
 class Trap:

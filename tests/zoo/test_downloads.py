@@ -79,7 +79,11 @@ def test_a_damaged_cache_is_fetched_again(model, published):
 def test_a_name_keeps_its_model_until_it_is_pulled(mirror, published, cli):
     flowzoo.load("tiny")
     flowzoo.build("maf", 3).save(mirror.folder / FILE)
-    edit(mirror.folder, sha256=sha256(mirror.folder / FILE))
+    edit(
+        mirror.folder,
+        sha256=sha256(mirror.folder / FILE),
+        size=(mirror.folder / FILE).stat().st_size,
+    )
     assert [cli("zoo", command)[0] for command in ("list", "verify")] == [0, 0]
     assert is_tiny(flowzoo.load("tiny"), published)
     assert cli("zoo", "pull", "tiny")[0] == 0

@@ -1,14 +1,38 @@
-"""Image sets, read and downloaded by torchvision. The last training images are the validation."""
+"""Image sets, read by torchvision. The last training images are the validation.
 
-import sys
-from contextlib import redirect_stdout
+They are not downloaded by it, since it would replace a user's file that has another checksum.
+"""
+
+import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from flowzoo import Dataset, FlowzooError, Splits
+from flowzoo import Dataset, FlowzooError, Splits, download
+
+MAX_BYTES = 256 << 20  # in one download; the largest, SVHN's training images, has 182 MB
+
+
+def _download(urls: list[str], path: Path, md5: str) -> Path:
+    """From the first of the mirrors that has it."""
+    for url in urls[:-1]:
+        with suppress(FlowzooError):
+            return download(url, path, f"md5:{md5}", MAX_BYTES)
+    return download(urls[-1], path, f"md5:{md5}", MAX_BYTES)
+
+
+def _unpack(archive: Path, wanted: list[Path]) -> None:
+    """Each of these files appears whole, and nothing else beside the archive changes."""
+    from torchvision.datasets.utils import extract_archive
+
+    with tempfile.TemporaryDirectory(prefix=".", dir=archive.parent) as folder:
+        extract_archive(archive, folder)
+        for path in wanted:
+            path.parent.mkdir(exist_ok=True)
+            Path(folder, path.relative_to(archive.parent)).replace(path)
 
 
 class _Torchvision(Dataset):
@@ -23,14 +47,22 @@ class _Torchvision(Dataset):
     def _pixels(self, data: Tensor) -> Tensor:
         return data[:, None]
 
+    def _fetch(self, source: Any, root: Path) -> None:
+        """Download what `root` lacks of torchvision's class `source`."""
+        for name, md5 in source.resources:
+            archive = root / self.source / "raw" / name
+            if not (unpacked := archive.with_suffix("")).exists():
+                urls = [mirror + name for mirror in source.mirrors]
+                _unpack(_download(urls, archive, md5), [unpacked])
+
     def _read(self, root: Path, train: bool) -> tuple[Tensor, Tensor]:
         from torchvision import datasets
 
         try:
-            with redirect_stdout(sys.stderr):
-                found = getattr(datasets, self.source)(root, download=True, **self._split(train))
+            self._fetch(source := getattr(datasets, self.source), root)
+            found = source(root, **self._split(train))
         except (OSError, RuntimeError, ValueError, AssertionError) as error:
-            cause = " ".join(str(error).split())[:200]
+            cause = " ".join(str(error).split()).partition(" You can use download=True")[0]
             raise FlowzooError(
                 f"Cannot read {self.source} under {root} or download it ({cause}). "
                 "Set data.root=DIR to a folder that holds it in torchvision's layout."
@@ -65,6 +97,12 @@ class CIFAR10(_Torchvision):
     source, val_share = "CIFAR10", 0.1
     credit = "CIFAR-10: Krizhevsky 2009"
 
+    def _fetch(self, source: Any, root: Path) -> None:
+        names = [name for name, _ in source.train_list + source.test_list]
+        paths = [root / source.base_folder / name for name in (*names, source.meta["filename"])]
+        if missing := [path for path in dict.fromkeys(paths) if not path.exists()]:
+            _unpack(_download([source.url], root / source.filename, source.tgz_md5), missing)
+
     def _pixels(self, data: Tensor) -> Tensor:
         return data.permute(0, 3, 1, 2)
 
@@ -74,6 +112,10 @@ class SVHN(_Torchvision):
 
     source, val_share, labels = "SVHN", 0.1, "labels"
     credit = "SVHN: Netzer et al. 2011"
+
+    def _fetch(self, source: Any, root: Path) -> None:
+        for url, name, md5 in (source.split_list[split] for split in ("train", "test")):
+            _download([url], root / name, md5)
 
     def _split(self, train: bool) -> dict[str, Any]:
         return {"split": "train" if train else "test"}

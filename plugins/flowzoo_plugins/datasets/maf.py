@@ -9,9 +9,11 @@ import numpy as np
 import torch
 
 from flowzoo import Dataset, FlowzooError, Splits, download
+from flowzoo_plugins.datasets.old_frames import read_columns
 
 URL = "https://zenodo.org/records/1161203/files/data.tar.gz"
 CHECKSUM = "md5:9b9c9b0375315ad270eba4ce80c093ab"
+MAX_BYTES = 1 << 30
 
 Parts = tuple[np.ndarray, np.ndarray, np.ndarray]
 
@@ -31,9 +33,10 @@ class MAFTable(Dataset):
         self.table = table
 
     def load(self, root: Path) -> Splits:
-        # Members are read straight from the archive, which is checked each time. So the pickle in
-        # it is never read from a file that anything else could have written.
-        with tarfile.open(download(URL, root / "maf" / "data.tar.gz", CHECKSUM)) as archive:
+        # Members are read straight from the archive, which is checked each time.
+        with tarfile.open(
+            download(URL, root / "maf" / "data.tar.gz", CHECKSUM, MAX_BYTES)
+        ) as archive:
             parts = READERS[self.table](archive)
         train, val, test = (torch.from_numpy(np.asarray(part, np.float32)) for part in parts)
         return Splits(train, val, test)
@@ -78,10 +81,9 @@ def _power(archive: tarfile.TarFile) -> Parts:
 
 def _gas(archive: tarfile.TarFile) -> Parts:
     """The sensors, but for those that a later one follows with a correlation above 0.98."""
-    import pandas as pd
-
-    frame = pd.read_pickle(_member(archive, "gas/ethylene_CO.pickle"))
-    rows = frame.drop(columns=["Time", "Meth", "Eth"]).to_numpy(float)
+    columns = read_columns(_member(archive, "gas/ethylene_CO.pickle"))
+    sensors = [values for name, values in columns.items() if name not in ("Time", "Meth", "Eth")]
+    rows = np.stack(sensors, 1, dtype=float)
     rows = rows[:, ~np.triu(np.corrcoef(rows.T) > 0.98, 1).any(1)]
     return _standardized(_split(rows), rows, ddof=1)
 

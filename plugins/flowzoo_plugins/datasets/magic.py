@@ -9,6 +9,7 @@ from flowzoo import Dataset, Splits, download
 
 URL = "https://archive.ics.uci.edu/ml/machine-learning-databases/magic/magic04.data"
 CHECKSUM = "sha256:e9314b7ebd4b4b59a3b3d65f7316663963777b16a46786877651dbbaa640b36a"
+MAX_BYTES = 2 << 20
 COLUMNS = "fLength fWidth fSize fConc fConc1 fAsym fM3Long fM3Trans fAlpha fDist"
 
 
@@ -18,7 +19,7 @@ class Magic(Dataset):
     credit = "MAGIC gamma telescope: Bock et al. 2004, UCI Machine Learning Repository"
 
     def load(self, root: Path) -> Splits:
-        path = download(URL, root / "magic04.data", CHECKSUM)
+        path = download(URL, root / "magic04.data", CHECKSUM, MAX_BYTES)
         rows = np.loadtxt(path, delimiter=",", usecols=range(10))
         _, first_occurrences = np.unique(rows, axis=0, return_index=True)
         rows = rows[np.sort(first_occurrences)]
