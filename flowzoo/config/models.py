@@ -92,4 +92,12 @@ def unrolled(layers: Any) -> list[Any]:
         ]
         for round_ in range(rounds):
             flat += flipped if round_ % 2 else inner
+        if _count(flat) > MAX_LAYERS:
+            raise FlowzooError(f"A flow can have at most {MAX_LAYERS} layers.")
     return flat
+
+
+def _count(layers: list[Any]) -> int:
+    """With the layers inside them."""
+    inner = (item.get("layers") for item in layers if isinstance(item, dict))
+    return len(layers) + sum(_count(part) for part in inner if isinstance(part, list))

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +10,13 @@ import yaml
 from omegaconf import ListConfig, OmegaConf
 from omegaconf.errors import OmegaConfBaseException
 
+from flowzoo.config.interpolation import confined
 from flowzoo.errors import FlowzooError
 
 MAX_BYTES = 1 << 20
 _FAULTS = (yaml.YAMLError, OmegaConfBaseException, RecursionError)
+# YAML 1.1 reads 010 as 8, and 1:30 as 90.
+_NO_DECIMAL = re.compile(r"[-+]?(0[0-9_]+|[0-9][0-9_]*(:[0-9]+)+(\.[0-9_]*)?)")
 
 CONDITION_KEYS = {"if", "is", "then", "else"}
 
@@ -25,12 +29,12 @@ def _by_name(value: Any) -> Any:
 
 
 RESOLVERS: dict[str, Any] = {
-    "differ": lambda a, b: _by_name(a) != _by_name(b),
-    "count": lambda items, item: _by_name(items).count(item),
-    "divide": lambda a, b: a / b,
+    "flowzoo.differ": lambda a, b: _by_name(a) != _by_name(b),
+    "flowzoo.count": lambda items, item: _by_name(items).count(item),
+    "flowzoo.divide": lambda a, b: a / b,
 }
 for _name, _resolver in RESOLVERS.items():
-    OmegaConf.register_resolver(f"flowzoo.{_name}", _resolver, replace=True)
+    OmegaConf.register_resolver(_name, _resolver, replace=True)
 
 
 def _cause(error: BaseException) -> str:
@@ -41,13 +45,39 @@ def _cause(error: BaseException) -> str:
     return str(error).partition("\n")[0]
 
 
+@lru_cache(64)
+def _as_meant(text: str) -> str:
+    """`text` with quotes round what only looks like a number, if its aliases stay within bounds."""
+    sizes: dict[yaml.Node, int] = {}
+    pieces = list(text)
+
+    def size(node: yaml.Node) -> int:
+        if node in sizes:
+            return sizes[node]
+        if isinstance(node, yaml.ScalarNode):
+            sizes[node] = len(node.value)
+            if not node.style and _NO_DECIMAL.fullmatch(node.value):
+                end = node.end_mark.index
+                pieces[end - len(node.value)] = f"'{node.value[0]}"
+                pieces[end - 1] += "'"
+        else:
+            pairs = node.value if isinstance(node, yaml.MappingNode) else [node.value]
+            sizes[node] = 1 + sum(size(child) for pair in pairs for child in pair)
+        return sizes[node]
+
+    root = yaml.compose(text, yaml.SafeLoader)
+    if root and size(root) > MAX_BYTES:
+        raise yaml.YAMLError("its aliases expand it past 1 MiB")
+    return "".join(pieces)
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a file, with its interpolations still as text."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise FlowzooError(f"{path} is larger than 1 MiB, which no config is.")
         text = path.read_text(encoding="utf-8-sig")
-        tree = OmegaConf.to_container(OmegaConf.create(text))
+        tree = OmegaConf.to_container(OmegaConf.create(_as_meant(text)))
     except OSError as error:
         raise FlowzooError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
@@ -55,6 +85,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
     except (*_FAULTS, AssertionError) as error:
         odd_spaces = "\t" in text or "\xa0" in text
         hint = " Use plain spaces, not tabs or non-breaking ones." if odd_spaces else ""
+        hint += " Remove the lines with ```." if "```" in text else ""
         raise FlowzooError(f"{path} is not a valid YAML config: {_cause(error)}.{hint}") from error
     if not isinstance(tree, dict) or not tree:
         raise FlowzooError(f"{path} must hold keys and values, such as 'model: unf'.")
@@ -63,7 +94,7 @@ def read_yaml(path: Path) -> dict[str, Any]:
 
 def parse_value(key: str, text: str) -> Any:
     try:
-        return OmegaConf.to_container(OmegaConf.from_dotlist([f"v={text}"]))["v"]  # type: ignore[index,call-overload]
+        return OmegaConf.to_container(OmegaConf.from_dotlist([f"v={_as_meant(text)}"]))["v"]  # type: ignore[index,call-overload]
     except _FAULTS as error:
         raise FlowzooError(f"Cannot read the value of {key}={text}: {_cause(error)}.") from error
 
@@ -71,7 +102,8 @@ def parse_value(key: str, text: str) -> Any:
 def resolve(tree: dict[str, Any]) -> dict[str, Any]:
     """The tree with its interpolations, and then its conditions, replaced by their values."""
     try:
-        return _decided(OmegaConf.to_container(OmegaConf.create(tree), resolve=True))
+        with confined(tree, RESOLVERS) as guarded:
+            return _decided(OmegaConf.to_container(OmegaConf.create(guarded), resolve=True))
     except _FAULTS as error:
         where = getattr(error, "full_key", None) or "the config"
         raise FlowzooError(f"Cannot resolve {where}: {_cause(error)}.") from error

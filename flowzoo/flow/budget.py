@@ -4,7 +4,7 @@ A dry run on torch's meta device would do this too, but it imports the compiler:
 """
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import torch
@@ -15,11 +15,31 @@ from flowzoo.errors import FlowzooError
 _BY_SHAPE = {torch.empty, torch.zeros, torch.ones, torch.rand, torch.randn, torch.randperm}
 
 
-def _values(function: Callable[..., Any], args: tuple[Any, ...]) -> int:
+def check_declared(
+    codec: dict[str, Any], stored: Iterable[torch.Tensor], limit: int, message: str
+) -> None:
+    """Bound the two sizes that every codec has, from which it may make more than tensors.
+
+    Each value of a context has its scaling stored, so some tensor is at least as long.
+    """
+    longest = max((side for tensor in stored if tensor.numel() for side in tensor.shape), default=0)
+    values = math.prod(map(float, codec.get("shape", ())))
+    if codec.get("context", 0) > longest or values > limit:
+        raise FlowzooError(message)
+
+
+def _values(function: Callable[..., Any], args: tuple[Any, ...]) -> float:
     """How many values a call is about to allocate, if it makes a tensor from a size."""
-    if args and (function in _BY_SHAPE or function is torch.full):
-        return math.prod(args if isinstance(args[0], int) else args[0])
-    return args[0] ** 2 if args and function is torch.eye else 0
+    if not args:
+        return 0
+    if function in _BY_SHAPE or function is torch.full:
+        return abs(math.prod(args if isinstance(args[0], int) else args[0]))
+    if function is torch.arange:
+        start, end, step = (*args, 1)[:3] if len(args) > 1 else (0, args[0], 1)
+        return abs(float((end - start) / step))
+    if function is torch.linspace:
+        return args[2] if len(args) > 2 else 0
+    return args[0] ** 2 if function in (torch.eye, torch.tril_indices, torch.triu_indices) else 0
 
 
 class allocation_limit(TorchFunctionMode):
@@ -27,7 +47,7 @@ class allocation_limit(TorchFunctionMode):
 
     def __init__(self, limit: int, message: str) -> None:
         super().__init__()
-        self.left, self.message = limit, message
+        self.left, self.message = float(limit), message
 
     def __torch_function__(
         self, func: Any, types: Any, args: tuple[Any, ...] = (), kwargs: Any = None

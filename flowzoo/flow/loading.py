@@ -12,7 +12,7 @@ from torch import Tensor
 
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble, check_architecture
-from flowzoo.flow.budget import allocation_limit
+from flowzoo.flow.budget import allocation_limit, check_declared
 from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
 from flowzoo.flow.saving import FORMAT_VERSION, checksum
@@ -21,6 +21,15 @@ from flowzoo.registry import UNPACKAGED, entries, preferring, problems
 RestoreCodec = Callable[[dict[str, Any]], Codec]
 # Room for what constructors make besides the stored tensors, such as masks.
 VALUES_FOR_EACH_STORED, SPARE_VALUES = 8, 1 << 24
+_DAMAGE = (
+    SafetensorError,
+    LookupError,
+    TypeError,
+    ValueError,
+    RuntimeError,
+    ArithmeticError,
+    AttributeError,
+)
 
 
 def read_flow(path: Path, restore_codec: RestoreCodec) -> Flow:
@@ -39,7 +48,7 @@ def read_flow(path: Path, restore_codec: RestoreCodec) -> Flow:
         raise
     except OSError as error:
         raise FlowzooError(f"Cannot read {path}: {error.strerror or error}.") from error
-    except (SafetensorError, LookupError, TypeError, ValueError, RuntimeError) as error:
+    except _DAMAGE as error:
         raise FlowzooError(_damaged(path, f"{type(error).__name__}: {error}")) from error
 
 
@@ -76,6 +85,7 @@ def _restore(
         raise FlowzooError(_damaged(path, "its weights fail their checksum"))
     limit = VALUES_FOR_EACH_STORED * sum(map(torch.numel, tensors.values())) + SPARE_VALUES
     too_large = _damaged(path, "it declares a larger model than it stores")
+    check_declared(description["codec"], tensors.values(), limit, too_large)
     with allocation_limit(limit, too_large):
         codec = restore_codec(description["codec"])
     with torch.random.fork_rng([]):

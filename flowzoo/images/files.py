@@ -17,6 +17,7 @@ from flowzoo.files import replacing
 from flowzoo.images.pixels import (
     MAX_BYTES,
     RESIZE,
+    channels_first,
     check_size,
     opaque,
     resized,
@@ -25,6 +26,8 @@ from flowzoo.images.pixels import (
 )
 
 ENDINGS = (".png", ".jpg", ".jpeg")
+# Past this size, a .npz may unpack to at most so many times its own.
+FREELY_UNPACKED_BYTES, MOST_COMPRESSION = 256 << 20, 100
 TILE_SIDE, GRID_SIDE = 128, 1024  # up to which a grid's images are enlarged
 _UNREAD_ENDINGS = (".bmp", ".gif", ".tif", ".tiff", ".webp", ".heic", ".avif")
 _IMAGE_KEYS = ("images", "x", "pixels", "data", "x_train", "train_images")
@@ -181,7 +184,7 @@ def _read_arrays(path: Path, size: tuple[int, int] | None) -> Images:
             array: np.ndarray = np.lib.format.open_memmap(path, mode="r")
         else:
             with zipfile.ZipFile(path) as archive:
-                array, values = _unpack(archive, path)
+                array, values = _unpack(archive, path, size)
     except FlowzooError:
         raise
     except (OSError, ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error) as error:
@@ -191,16 +194,19 @@ def _read_arrays(path: Path, size: tuple[int, int] | None) -> Images:
     return Images(to_pixels(array, str(path), size), None, labels, classes)
 
 
-def _unpack(archive: zipfile.ZipFile, path: Path) -> tuple[np.ndarray, np.ndarray | None]:
+def _unpack(
+    archive: zipfile.ZipFile, path: Path, size: tuple[int, int] | None
+) -> tuple[np.ndarray, np.ndarray | None]:
     """The images in a .npz, and their labels if it has any. Other arrays are not loaded."""
-    shapes = {}
+    shapes, dtypes = {}, {}
     for member in archive.infolist():
-        if member.file_size > MAX_BYTES:
-            raise FlowzooError(f"{path} unpacks past the limit of {MAX_BYTES // 2**30} GiB.")
-        if member.filename.endswith(".npy"):
+        # Other methods, which NumPy never uses, unpack without a limit even for a header.
+        if member.compress_type not in (zipfile.ZIP_STORED, zipfile.ZIP_DEFLATED):
+            raise FlowzooError(f"{path} was not packed by NumPy. Save it with numpy.savez.")
+        if (key := member.filename.removesuffix(".npy")) != member.filename:
             with archive.open(member) as file:
                 if np.lib.format.read_magic(file) == (1, 0):  # every array of plain numbers
-                    shapes[member.filename[:-4]] = np.lib.format.read_array_header_1_0(file)[0]
+                    shapes[key], _, dtypes[key] = np.lib.format.read_array_header_1_0(file)
 
     def load(key: str) -> np.ndarray:
         with archive.open(f"{key}.npy") as file:
@@ -219,7 +225,21 @@ def _unpack(archive: zipfile.ZipFile, path: Path) -> tuple[np.ndarray, np.ndarra
         for key, shape in shapes.items()
         if key.lower() in _LABEL_KEYS and shape in ((count,), (count, 1))
     ]
+    sizes = [math.prod(shapes[key]) * dtypes[key].itemsize for key in chosen + labels[:1]]
+    _check_unpacked(sum(map(abs, sizes)), path)
+    image = channels_first(np.broadcast_to(False, shapes[chosen[0]])).shape[1:]
+    check_size(count, (min(image[0], 3), *(size or image[1:])), path)
     return load(chosen[0]), load(labels[0]).ravel() if labels else None
+
+
+def _check_unpacked(size: int, path: Path) -> None:
+    if size > MAX_BYTES:
+        raise FlowzooError(f"{path} unpacks past the limit of {MAX_BYTES // 2**30} GiB.")
+    if size > max(FREELY_UNPACKED_BYTES, MOST_COMPRESSION * path.stat().st_size):
+        raise FlowzooError(
+            f"{path} would unpack to {size >> 20:,} MiB, over {MOST_COMPRESSION} times its size. "
+            "If that is right, save it uncompressed, with numpy.savez."
+        )
 
 
 def is_labelled(data: Any) -> bool:
