@@ -101,11 +101,12 @@ def fit_density(
         overrides: config keys and their values, such as `{"model.width": 64}`.
     """
     from flowzoo.inference.density import train_on_density
+    from flowzoo.runs.caller import borrowed_process
 
     for name, count in {"features": features, "steps": steps, "draws": draws}.items():
         if not hasattr(count, "__index__") or count < 1:
             raise FlowzooError(f"{name} must be a whole number from 1, not {count!r}.")
-    with torch.random.fork_rng([]):
+    with borrowed_process():
         torch.manual_seed(seed)
         flow, config = _built(model, features, 0, overrides or {})
         found = train_on_density(

@@ -24,12 +24,16 @@ def settled(config: RunConfig, facts: Facts) -> RunConfig:
         decay = round(min(1, (DISCRETE_DECAY if facts.discrete else DECAY) * crowding), 4)
     trainer, batches = dict(config.trainer), rows // size
     if trainer["max_epochs"] == "auto":
-        steps, each = trainer.get("max_steps") or -1, batches
+        steps, limit = trainer.get("max_steps") or -1, trainer.get("limit_train_batches") or 1.0
+        taken = min(batches, limit) if type(limit) is int else int(batches * limit)
+        together = trainer.get("accumulate_grad_batches") or 1
+        each = max(1, math.ceil(taken / together))  # optimizer steps in an epoch
         if steps < 0:
             steps = max(config.optim.effort * math.sqrt(rows), FEWEST_STEPS)
             if each > steps / FEWEST_VALIDATIONS and "limit_train_batches" not in trainer:
                 # Each "epoch" then takes the next part of the shuffled rows.
-                each = trainer["limit_train_batches"] = math.ceil(steps / FEWEST_VALIDATIONS)
+                each = math.ceil(steps / FEWEST_VALIDATIONS)
+                trainer["limit_train_batches"] = each * together
         trainer["max_epochs"] = math.ceil(steps / each)
     interval = trainer.get("val_check_interval")
     if type(interval) is int and trainer.get("check_val_every_n_epoch", 1) and interval > batches:

@@ -62,6 +62,8 @@ class Study:
                 changes = dotted(self.set)
                 for _, more in levels:
                     changes |= dotted(more)
+                if changes.pop("wandb.mode", None) in ("disabled", "off", False):
+                    changes["wandb.mode"] = "disabled"  # all that a file may do over WANDB_MODE
                 labels = {axis: label for axis, (label, _) in zip(grid, levels, strict=True)}
                 cells.append(Cell(labels | {"seed": seed}, changes | common | {"seed": seed}))
         return cells

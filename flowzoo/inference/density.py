@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import repeat
 
 import torch
@@ -10,8 +11,11 @@ from flowzoo.config.settings import RunConfig, module_settings
 from flowzoo.flow.flow import Flow
 from flowzoo.inference.evidence import DensityFit, assess
 from flowzoo.inference.start import covering_gaussian
+from flowzoo.runs.clusters import starts_processes
+from flowzoo.runs.processes import tied_to_parent
 from flowzoo.runs.progress import ProgressBar
-from flowzoo.runs.trainer import check_trainer, make_trainer, quiet_lightning
+from flowzoo.runs.trainer import make_trainer, trial_trainer
+from flowzoo.runs.workers import in_workers, needs_workers
 from flowzoo.training.batches import Batch
 from flowzoo.training.module import FlowModule
 from flowzoo.training.target import LogDensity, Target
@@ -23,6 +27,10 @@ RATE = 0.2  # of the model's own, since these gradients have heavier tails
 def train_on_density(
     flow: Flow, log_density: LogDensity, config: RunConfig, steps: int, draws: int, progress: bool
 ) -> DensityFit:
+    section = {"accelerator": "cpu", "gradient_clip_val": 5.0} | config.trainer
+    if needs_workers(trial := trial_trainer(section)):
+        job = partial(train_on_density, flow, log_density, config, steps, draws, progress)
+        return in_workers(job, trial)
     start = covering_gaussian(log_density, flow.features, flow.dtype)
     flow.initialize(start.sample(torch.Size([4096 + 8 * flow.features])))
     optim = module_settings(config.optim)
@@ -31,10 +39,8 @@ def train_on_density(
     target = Target(log_density, flow.dtype, start, int(ANNEALED_SHARE * steps))
     module = FlowModule(flow, target, **optim)
     size = 256 if config.data.batch_size == "auto" else config.data.batch_size
-    section = {"accelerator": "cpu", "gradient_clip_val": 5.0} | config.trainer
-    check_trainer(section)
     section |= {"max_epochs": 1, "max_steps": steps, "limit_val_batches": 0}
-    with quiet_lightning():
+    with tied_to_parent(starts_processes(trial)):
         trainer = make_trainer(section, [ProgressBar()] if progress else [])
         trainer.fit(module, _Repeated(Batch(torch.empty(size, 0)), steps))
     flow.to(trainer.strategy.root_device).eval().zero_grad()

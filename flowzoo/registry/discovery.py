@@ -37,6 +37,7 @@ class Registry:
     def __init__(self) -> None:
         self.entries: dict[str, dict[str, list[Entry]]] = {}
         self.problems: list[str] = []
+        self.registered: list[tuple[object, str]] = []
 
     def add(self, plugin: object, package: str, version: str) -> None:
         # A manager for each plugin, since in a shared one a faulty plugin stops the others.
@@ -108,6 +109,12 @@ def register(plugin: object, package: str = "__main__") -> None:
         package: the name under which listings, errors and model files credit its components.
     """
     _registry().add(plugin, package, UNPACKAGED)
+    _registry().registered.append((plugin, package))
+
+
+def registered() -> list[tuple[object, str]]:
+    """The arguments of each call of `register`, for another process to repeat."""
+    return list(_registry().registered)
 
 
 def problems() -> list[str]:

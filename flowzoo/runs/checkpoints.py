@@ -64,11 +64,20 @@ class Checkpoints(Callback):
 
     def __init__(self, path: Path | None, seed: int, signals: Signals) -> None:
         self.path, self.seed, self.signals = path, seed, signals
-        self.saved = False
+        self.saved = self.between_epochs = False
         self.last_save = self.last_vote = time.monotonic()
         self.steps, self.steps_between_votes = 0, 1
 
+    def on_load_checkpoint(self, trainer: Trainer, pl_module: Any, checkpoint: Any) -> None:
+        # With max_steps, Lightning would end a finished epoch again, and count that as another.
+        epochs = checkpoint["loops"]["fit_loop"]["epoch_progress"]
+        self.between_epochs = epochs["total"]["processed"] == epochs["total"]["started"]
+        for counts in epochs.values() if self.between_epochs else ():
+            counts["completed"] = counts["processed"]
+
     def on_train_start(self, trainer: Trainer, pl_module: LightningModule) -> None:
+        if self.between_epochs:
+            trainer.fit_loop.epoch_loop.restarting = False
         self.signals.install()  # over Lightning's own
         self.signals.deferred, self.saved = True, trainer.global_step > 0
         self.last_save = self.last_vote = time.monotonic()

@@ -1,53 +1,62 @@
 """What a run on several processes needs besides Lightning's DDP."""
 
+import atexit
 import os
 import signal
 import socket
 import threading
-import time
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
+from functools import cache
 
-from lightning.fabric.plugins.environments import SLURMEnvironment, TorchElasticEnvironment
+PARENT, LIFELINE = "FLOWZOO_PARENT", "FLOWZOO_LIFELINE"
 
-PARENT = "FLOWZOO_PARENT"
-
-
-def launched_layout() -> dict[str, int]:
-    """The devices and nodes of the processes that torchrun or srun has started, if either has."""
-    if TorchElasticEnvironment.detect():
-        total, each = int(os.environ["WORLD_SIZE"]), int(os.environ["LOCAL_WORLD_SIZE"])
-        return {"devices": each, "num_nodes": total // each}
-    # A batch script has the job's variables too, but only srun starts the tasks and sets a step.
-    if SLURMEnvironment.detect() and "SLURM_STEP_ID" in os.environ:
-        total, nodes = int(os.environ["SLURM_NTASKS"]), int(os.environ.get("SLURM_NNODES", 1))
-        return {"devices": total // nodes, "num_nodes": nodes}
-    return {}
+_fitting = threading.Event()
 
 
 def is_child() -> bool:
-    """Whether Lightning started this process as another rank of a flowzoo run."""
+    """Whether this process was started as a rank of another's flowzoo run."""
     return os.environ.get(PARENT, str(os.getpid())) != str(os.getpid())
 
 
+@cache
+def _lifeline() -> socket.socket:
+    """It takes no data. The system resets its connections when this process ends."""
+    server = socket.create_server(("127.0.0.1", 0), backlog=socket.SOMAXCONN)
+    atexit.register(server.close)
+    return server
+
+
+def parent_variables() -> dict[str, str]:
+    """For the processes that this one starts, of which a launcher may be the direct parent."""
+    return {PARENT: str(os.getpid()), LIFELINE: str(_lifeline().getsockname()[1])}
+
+
 @contextmanager
-def tied_to_parent() -> Iterator[None]:
-    """Ranks that Lightning starts end with the first, and do not wait for it for half an hour."""
+def tied_to_parent(starts_others: bool) -> Iterator[None]:
+    """Ranks end with the process that started them, and do not wait for it for half an hour."""
+    variables = parent_variables() if starts_others else {}
     if is_child():
-        threading.Thread(target=_watch, args=(int(os.environ[PARENT]),), daemon=True).start()
-        yield
-        return
-    os.environ[PARENT] = str(os.getpid())
+        _watch_parent()
+    os.environ.update(variables)
+    _fitting.set()
     try:
         yield
     finally:
-        del os.environ[PARENT]
+        _fitting.clear()
+        for name in variables:
+            del os.environ[name]
 
 
-def _watch(parent: int) -> None:
-    while os.getppid() == parent:
-        time.sleep(0.5)
-    os._exit(1)
+@cache
+def _watch_parent() -> None:
+    def watch(port: int) -> None:
+        with suppress(OSError), socket.create_connection(("127.0.0.1", port), None) as line:
+            line.recv(1)
+        _fitting.wait()  # the rest of a script may run on
+        os._exit(1)
+
+    threading.Thread(target=watch, args=(int(os.environ[LIFELINE]),), daemon=True).start()
 
 
 @contextmanager

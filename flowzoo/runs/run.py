@@ -18,13 +18,16 @@ from flowzoo.flow.flow import Flow
 from flowzoo.report.evaluation import score_floor
 from flowzoo.runs import results, resuming
 from flowzoo.runs.callbacks import Averaging, KeepBest, copy_of
+from flowzoo.runs.caller import borrowed_process
 from flowzoo.runs.checkpoints import AtomicCheckpointIO, Checkpoints, Signals, Stopped
+from flowzoo.runs.clusters import starts_processes
 from flowzoo.runs.history import History, Measurements
 from flowzoo.runs.preparing import Prepared, prepare
 from flowzoo.runs.processes import exiting_on_signals, is_child, tied_to_parent
 from flowzoo.runs.progress import ProgressBar, show_columns
 from flowzoo.runs.tracking import Tracker, process_restored
-from flowzoo.runs.trainer import check_trainer, is_first_process, make_trainer, quiet_lightning
+from flowzoo.runs.trainer import make_trainer, trial_trainer
+from flowzoo.runs.workers import in_workers, needs_workers
 from flowzoo.training.datamodules import RowsDataModule
 from flowzoo.training.module import FlowModule
 from flowzoo.training.optimizers import make_optimizer
@@ -69,25 +72,28 @@ class Run:
     def train(self) -> Outcome:
         """Nothing is written until the config, the data and the model have passed their checks."""
         try:
-            with ExitStack() as stack, torch.random.fork_rng([]), quiet_lightning():
-                return self._train(stack)
+            with borrowed_process(), ExitStack() as stack:
+                trial = trial_trainer(self.plan.config.trainer)
+                if needs_workers(trial):
+                    return in_workers(self.train, trial)
+                stack.enter_context(tied_to_parent(starts_processes(trial)))
+                return self._train(stack, trial.is_global_zero)
         except Stopped as stop:
-            if is_child():  # any other status would make Lightning kill the first process
-                sys.exit(0)
             if stop.advice:
                 print(stop.advice, file=sys.stderr)
+            if is_child():  # any other status would make Lightning kill the first process
+                sys.exit(0)
             raise (
                 KeyboardInterrupt if stop.number == signal.SIGINT else SystemExit(128 + stop.number)
             ) from None
 
-    def _train(self, stack: ExitStack) -> Outcome:
-        check_trainer(self.plan.config.trainer)
-        first, folder = is_first_process(self.plan.config.trainer), self.folder
+    def _train(self, stack: ExitStack, first: bool) -> Outcome:
+        folder = self.folder
         resumed = bool(self.resume and folder and (folder / runfolder.CONFIG).exists())
         if folder and first and not resumed:
             runfolder.check_free(folder)
         signals, started, talks = Signals(), time.perf_counter(), first and self.progress
-        for context in (tied_to_parent(), signals.caught(), process_restored()):
+        for context in (signals.caught(), process_restored()):
             stack.enter_context(context)
         torch.manual_seed(self.plan.config.seed)
         run = config, data, flow = prepare(
@@ -110,7 +116,8 @@ class Run:
         if folder and first:
             folder = stack.enter_context(runfolder.held(folder, numbered=self.folder is None))
             identify = resuming.check_same_run if resumed else resuming.start
-            tracker = Tracker(config, folder, identify(folder, config, data))
+            run_id = identify(folder, config, data)
+            tracker = Tracker(config, self.plan.overrides, folder, run_id)
             stack.callback(tracker.finish, None)
         checkpoint = folder and folder / runfolder.CHECKPOINT
         last = checkpoint if resumed and checkpoint and checkpoint.exists() else None

@@ -1,11 +1,10 @@
 """Lightning's `Trainer`, from the config's `trainer` section."""
 
 import inspect
-import logging
+import os
 import re
-import warnings
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+import threading
 from typing import Any
 
 import torch
@@ -15,7 +14,7 @@ from lightning.pytorch.strategies import DDPStrategy
 
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.runs.checkpoints import AtomicCheckpointIO
-from flowzoo.runs.processes import launched_layout
+from flowzoo.runs.clusters import check_layout, environment, launched_layout
 
 # flowzoo has its own bar, history and checkpoint, since Lightning's cost a millisecond a step.
 FIXED = {
@@ -25,6 +24,27 @@ FIXED = {
     "enable_model_summary": False,
     "use_distributed_sampler": False,
 }
+# Lightning's would leave the best weights and the history behind in the processes that it starts.
+WORKER_STRATEGIES = ("ddp_notebook", "ddp_fork", "ddp_spawn")
+
+
+class WorkerStrategy(DDPStrategy):
+    """DDP among processes that `flowzoo.runs.workers` starts."""
+
+    def _configure_launcher(self) -> None:
+        pass
+
+
+class _Trainer(Trainer):
+    """Under SLURM, Lightning would go on from any hpc_ckpt_*.ckpt in its root folder."""
+
+    @property
+    def default_root_dir(self) -> str:
+        return os.devnull
+
+    @property
+    def log_dir(self) -> str:
+        return super().default_root_dir
 
 
 def check_trainer(section: dict[str, Any]) -> None:
@@ -54,9 +74,17 @@ def hardware(device: torch.device) -> str:
     return f"{name}, {threads} thread{'s' if threads > 1 else ''}"
 
 
-def is_first_process(section: dict[str, Any]) -> bool:
-    """Lightning knows the rank as soon as it has a Trainer."""
-    return make_trainer(section | {"max_epochs": 1}, []).is_global_zero
+def trial_trainer(section: dict[str, Any]) -> Trainer:
+    """For the rank and the number of processes, which Lightning knows once it has a Trainer."""
+    check_trainer(section)
+    return make_trainer(section | {"max_epochs": 1}, [])
+
+
+def _can_run_again() -> bool:
+    """Whether this is a script that would come to the same fit in another process."""
+    interactive = hasattr(sys, "ps1") or sys.flags.interactive
+    script = os.path.isfile(getattr(sys.modules["__main__"], "__file__", ""))  # noqa: PTH113
+    return script and not interactive and threading.current_thread() is threading.main_thread()
 
 
 def make_trainer(section: dict[str, Any], callbacks: list[Callback]) -> Trainer:
@@ -67,32 +95,26 @@ def make_trainer(section: dict[str, Any], callbacks: list[Callback]) -> Trainer:
         "num_sanity_val_steps": -1,  # so that the untrained weights are a candidate too
     }
     settings: dict[str, Any] = defaults | launched_layout() | section | FIXED
+    strategy = str(settings.get("strategy", "auto"))
+    forks = strategy.startswith(WORKER_STRATEGIES)
+
+    def made(strategy: Any) -> Trainer:
+        plugins: list[Any] = [AtomicCheckpointIO(), *environment()]
+        return _Trainer(**settings | {"strategy": strategy}, callbacks=callbacks, plugins=plugins)
+
     try:
-        trainer = Trainer(**settings, callbacks=callbacks, plugins=[AtomicCheckpointIO()])
-        if (
-            trainer.world_size > 1
-            and type(trainer.strategy) is DDPStrategy
-            and "strategy" not in section
-        ):
+        if forks or strategy in ("auto", "ddp"):
             # No step changes a buffer, and a whitening matrix is large to send at each one.
-            settings["strategy"] = DDPStrategy(broadcast_buffers=False)
-            trainer = Trainer(**settings, callbacks=callbacks, plugins=[AtomicCheckpointIO()])
-        return trainer
+            options: dict[str, Any] = {"broadcast_buffers": False}
+            options["find_unused_parameters"] = strategy.endswith("_true")
+            trainer = made(WorkerStrategy(**options))
+            if trainer.num_devices * trainer.num_nodes == 1:
+                trainer = made("auto")
+            elif _can_run_again() and not forks:
+                trainer = made(DDPStrategy(**options))
+        else:
+            trainer = made(settings["strategy"])
     except (MisconfigurationException, RuntimeError, TypeError, ValueError) as error:
         raise FlowzooError(f"Lightning refuses the trainer settings: {error}") from error
-
-
-@contextmanager
-def quiet_lightning() -> Iterator[None]:
-    """Silence Lightning's tips and advice, which are about choices that flowzoo has made."""
-    loggers = [logging.getLogger(f"lightning.{name}") for name in ("pytorch", "fabric")]
-    levels = [logger.level for logger in loggers]
-    with warnings.catch_warnings():
-        warnings.filterwarnings("ignore", module=r"lightning\.")
-        try:
-            for logger in loggers:
-                logger.setLevel(logging.ERROR)
-            yield
-        finally:
-            for logger, level in zip(loggers, levels, strict=True):
-                logger.setLevel(level)
+    check_layout(trainer)
+    return trainer

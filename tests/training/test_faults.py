@@ -4,7 +4,6 @@ import errno
 import json
 import os
 import signal
-import subprocess
 import sys
 from pathlib import Path
 
@@ -16,7 +15,9 @@ import yaml
 
 import flowzoo
 from flowzoo import runfolder
+from flowzoo.api import configure
 from flowzoo.runs import checkpoints
+from flowzoo.runs.run import Run
 from flowzoo.training.module import FlowModule
 
 WORDS = ["rows.csv", "model.width=8", "trainer.max_epochs=3", "optim.patience=null"]
@@ -78,6 +79,28 @@ def test_a_signal_at_every_step(cli, at_step, more):
     )
     pd.testing.assert_frame_equal(*curves)
     assert torch.load("cut/checkpoints/last.ckpt", "meta", weights_only=True)["global_step"] > 0
+
+
+def test_max_steps_are_all_taken_after_stops_at_and_between_epochs(at_step):
+    def train(name):
+        changes = {"model.width": 8, "trainer.max_steps": 17, "optim.patience": None}
+        plan = configure("rows.csv", "maf", changes)
+        return Run(plan, Path(name), resume=True, progress=False, pictures=False).train()
+
+    train("whole")
+    for step in (7, 10, 14):
+        at_step[step] = lambda: os.kill(os.getpid(), signal.SIGTERM)
+        with pytest.raises(SystemExit):
+            train("cut")
+    assert train("cut").metrics["steps"] == 17
+    assert (
+        Path("cut/model.safetensors").read_bytes() == Path("whole/model.safetensors").read_bytes()
+    )
+    curves = (
+        pd.read_csv(f"{name}/history.csv")[["epoch", "step", "val_log_prob"]]
+        for name in ("cut", "whole")
+    )
+    pd.testing.assert_frame_equal(*curves)
 
 
 def test_what_resuming_refuses_and_that_a_finished_run_stays(cli, at_step, table):
@@ -170,33 +193,6 @@ def test_fine_tuning_starts_from_the_trained_model(cli, table):
     }.items():
         status, _, err = cli("fit", *words, "--model", "base/model.safetensors")
         assert (status, any(part in err for part in message.split("|"))) == (2, True), err
-
-
-def test_wandb_offline_gets_the_run_and_none_of_the_rows(table):
-    environment = {k: v for k, v in os.environ.items() if not k.startswith("WANDB")}
-    command = [sys.executable, "-m", "flowzoo", "fit", *WORDS, "--out", "run"]
-    done = subprocess.run(
-        command, env=environment, capture_output=True, text=True, stdin=subprocess.DEVNULL
-    )
-    assert (done.returncode, "Warning" in done.stderr) == (0, False), done.stderr
-    (record,) = Path("run").glob("wandb/offline-run-*/*.wandb")
-    assert f"wandb sync {record.parent}" in done.stdout
-    reader = [Path(sys.executable).with_name("wandb"), "leet", "history", record]
-    environment |= {"WANDB_MODE": "offline", "WANDB_ERROR_REPORTING": "false"}
-    keys = ["--keys", "val_log_prob,rows_per_second"]
-    rows = subprocess.run(
-        [*reader, *keys], env=environment, capture_output=True, text=True, check=True
-    ).stdout
-    for value in pd.read_csv("run/history.csv").val_log_prob[1:]:
-        assert str(value)[:6] in rows
-    assert all(word in record.read_bytes() for word in (b"muon_lr", b"model.safetensors"))
-
-    from PIL import Image
-
-    (picture,) = record.parent.rglob("*.png")
-    for path, has_data in ((picture, False), ("run/samples.png", True)):
-        red, _, blue = np.asarray(Image.open(path).convert("RGB"), int).transpose(2, 0, 1)
-        assert ((blue > red + 20).any(), (red > blue + 20).any()) == (has_data, True)
 
 
 @pytest.mark.parametrize("broken", ["init", "log"])

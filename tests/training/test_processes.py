@@ -2,6 +2,8 @@
 
 import json
 import os
+import re
+import shlex
 import signal
 import socket
 import subprocess
@@ -142,6 +144,27 @@ def test_tasks_with_the_variables_that_srun_sets(tmp_path, words):
     command = [*FIT, *words, "trainer.accelerator=cpu"]
     tasks = [start(command, tmp_path, **job, SLURM_PROCID=n, SLURM_LOCALID=n) for n in "01"]
     check_one_run(tmp_path, finish(*tasks))
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="its wrapper is a shell script")
+def test_the_commands_in_the_docs(cli, tmp_path):
+    """The first runs as a batch job without srun, whose Python is a wrapper as on Windows."""
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    lines = "".join(re.findall(r"```bash\n(.*?)```", page, re.DOTALL)).splitlines()
+    first, *others = (shlex.split(line, comments=True)[1:] for line in lines)
+    for name in ("rows.csv", "new.csv"):
+        pd.DataFrame({"x": np.random.default_rng(0).normal(size=100)}).to_csv(name, index=False)
+    wrapper = tmp_path / "python"
+    wrapper.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
+    wrapper.chmod(0o755)
+    Path("main.py").write_text(
+        f"import sys, flowzoo.cli\nsys.executable = {str(wrapper)!r}\nflowzoo.cli.main()"
+    )
+    job = {"SLURM_NTASKS": "1", "SLURM_JOB_ID": "1", "SLURM_JOB_NAME": "fit", "SLURM_PROCID": "0"}
+    short = "trainer.max_steps=2"
+    finish(start([sys.executable, "main.py", *first, short], tmp_path, **job))
+    assert json.loads(next(tmp_path.glob("runs/*/metrics.json")).read_text())["processes"] == 2
+    assert [cli(*words, short)[0] for words in others] == [0, 0, 0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the other rank through /proc")
