@@ -126,4 +126,4 @@ def work() -> None:
     if failed or rank == "0":
         with replacing(Path(sys.argv[1], rank)) as draft:
             draft.write_bytes(cloudpickle.dumps((result, [item.message for item in caught])))
-    sys.exit(failed)
+    sys.exit(int(failed))

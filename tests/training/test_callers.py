@@ -1,12 +1,16 @@
 """Fits from a SLURM job, a notebook and threads."""
 
+import json
 import os
+import re
+import shlex
 import sys
 import warnings
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
+import pandas as pd
 import pytest
 import torch
 
@@ -78,24 +82,32 @@ def test_lightnings_forking_strategies_use_the_same_workers(strategy):
     assert needs_workers(trial_trainer({"accelerator": "cpu", "devices": 2, "strategy": strategy}))
 
 
-def test_two_devices_in_a_notebook(plugin, tmp_path, monkeypatch, capsys):
+@pytest.mark.usefixtures("no_report")
+def test_the_commands_in_the_docs_as_from_a_notebook(plugin, cli, monkeypatch):
+    """The first has two devices, and must agree with the second, which has one."""
+
     class Noted(flowzoo.Diagnostic):
         def measure(self, rows):
             warnings.warn("from the first rank", stacklevel=1)
             return {}
 
-    def run(devices):
-        trainer = {"max_steps": 4, "accelerator": "cpu", "devices": devices}
-        changes = {"trainer": trainer, "metrics": ["noted"], "model.width": 8}
-        changes |= {"optim.patience": None, "optim.name": "adam", "optim.bfloat16": False}
-        with pytest.warns(UserWarning, match="from the first rank"):
-            return flowzoo.fit(ROWS, "maf", overrides=changes).log_prob(ROWS)
-
+    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
+    lines = "".join(re.findall(r"```bash\n(.*?)```", page, re.DOTALL)).splitlines()
+    first, *others = (shlex.split(line, comments=True)[1:] for line in lines)
+    for name in ("rows.csv", "new.csv"):
+        pd.DataFrame({"x": ROWS[:, 0]}).to_csv(name, index=False)
     plugin(flowzoo_diagnostics={"noted": Noted})
     monkeypatch.setattr(sys, "ps1", ">>> ", raising=False)
     monkeypatch.setenv("GLOO_SOCKET_IFNAME", "lo")
+    short = ["trainer.max_steps=4", "optim.patience=null", "optim.name=adam"]
     before = dict(os.environ)
-    shared = run(2)
-    assert capsys.readouterr().err.count("4/4") == 1
+
+    status, out, err = cli(*first, *short, "metrics=[noted]")
+    assert (status, "Trained" in out, err.count("4/4")) == (0, True, 1), err
+    assert "Warning: from the first rank" in err
     assert (dict(os.environ), torch.distributed.is_initialized()) == (before, False)
-    torch.testing.assert_close(shared, run(1), atol=1e-4, rtol=0)
+    assert json.loads(Path("runs/rows-unf/metrics.json").read_text())["processes"] == 2
+
+    assert [cli(*words, *short)[0] for words in others] == [0, 0, 0]
+    two, one = (pd.read_csv(f"runs/{name}/history.csv") for name in ("rows-unf", "old"))
+    np.testing.assert_allclose(two.val_log_prob, one.val_log_prob, atol=1e-3)

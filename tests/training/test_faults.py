@@ -21,10 +21,11 @@ from flowzoo.runs.run import Run
 from flowzoo.training.module import FlowModule
 
 WORDS = ["rows.csv", "model.width=8", "trainer.max_epochs=3", "optim.patience=null"]
+WORDS += ["model.depth=2"]
 
 
 @pytest.fixture(autouse=True)
-def table(cli):
+def table(cli, no_report):
     rng = np.random.default_rng(0)
     x = rng.normal(size=300)
     frame = pd.DataFrame({"x": x, "y": x**2 + rng.normal(size=300) / 3, "n": rng.poisson(3, 300)})

@@ -9,6 +9,8 @@ import pytest
 
 import flowzoo
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 ROWS = np.random.default_rng(0).normal(size=(400, 1))
 
 

@@ -2,7 +2,6 @@
 
 import json
 import os
-import re
 import shlex
 import signal
 import socket
@@ -30,6 +29,8 @@ from flowzoo.training import optimizers
 from flowzoo.runs.callbacks import KeepBest
 
 devices, accelerator = int(sys.argv[1]), sys.argv[2]
+if sys.platform != "win32":  # where Python is such a wrapper already
+    sys.executable = "./python"
 rng = np.random.default_rng(0)
 x = rng.lognormal(size=152)
 y = np.where(x > 3, np.nan, x + rng.normal(size=152))
@@ -72,12 +73,18 @@ def finish(*runs):
 
 @pytest.mark.parametrize("accelerator", ACCELERATORS)
 def test_replicas_stay_identical_and_equal_one_process(tmp_path, accelerator):
-    """A batch of 25 divides unevenly, and on three processes one has no validation row."""
+    """A batch of 25 divides unevenly, and on three processes one has no validation row.
+
+    Each is a batch job without srun, whose Python is a wrapper that starts the real one.
+    """
+    job = {"SLURM_NTASKS": "1", "SLURM_JOB_ID": "1", "SLURM_JOB_NAME": "fit", "SLURM_PROCID": "0"}
+    (tmp_path / "python").write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
+    (tmp_path / "python").chmod(0o755)
     (tmp_path / "every.py").write_text(EVERY_MODEL)
     models = [entry.name for entry in entries("model")]
     counts = (1, 2, 3) if accelerator == "cpu" else (1, 2)
     for count in counts:
-        finish(start([sys.executable, "every.py", count, accelerator, *models], tmp_path))
+        finish(start([sys.executable, "every.py", count, accelerator, *models], tmp_path, **job))
     for name in [*models, "images"]:
         alone, figures = torch.load(tmp_path / f"{name}-1-0.pt")
         for count in counts[1:]:
@@ -144,27 +151,6 @@ def test_tasks_with_the_variables_that_srun_sets(tmp_path, words):
     command = [*FIT, *words, "trainer.accelerator=cpu"]
     tasks = [start(command, tmp_path, **job, SLURM_PROCID=n, SLURM_LOCALID=n) for n in "01"]
     check_one_run(tmp_path, finish(*tasks))
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="its wrapper is a shell script")
-def test_the_commands_in_the_docs(cli, tmp_path):
-    """The first runs as a batch job without srun, whose Python is a wrapper as on Windows."""
-    page = (Path(__file__).parents[2] / "docs/training.md").read_text()
-    lines = "".join(re.findall(r"```bash\n(.*?)```", page, re.DOTALL)).splitlines()
-    first, *others = (shlex.split(line, comments=True)[1:] for line in lines)
-    for name in ("rows.csv", "new.csv"):
-        pd.DataFrame({"x": np.random.default_rng(0).normal(size=100)}).to_csv(name, index=False)
-    wrapper = tmp_path / "python"
-    wrapper.write_text(f'#!/bin/sh\n{shlex.quote(sys.executable)} "$@"\nexit $?\n')
-    wrapper.chmod(0o755)
-    Path("main.py").write_text(
-        f"import sys, flowzoo.cli\nsys.executable = {str(wrapper)!r}\nflowzoo.cli.main()"
-    )
-    job = {"SLURM_NTASKS": "1", "SLURM_JOB_ID": "1", "SLURM_JOB_NAME": "fit", "SLURM_PROCID": "0"}
-    short = "trainer.max_steps=2"
-    finish(start([sys.executable, "main.py", *first, short], tmp_path, **job))
-    assert json.loads(next(tmp_path.glob("runs/*/metrics.json")).read_text())["processes"] == 2
-    assert [cli(*words, short)[0] for words in others] == [0, 0, 0]
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="finds the other rank through /proc")

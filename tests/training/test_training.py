@@ -16,6 +16,8 @@ from flowzoo.training.batches import EvaluationBatches, TrainingBatches
 from flowzoo.training.metrics import LogLikelihood
 from flowzoo.training.optimizers import Muon
 
+pytestmark = pytest.mark.usefixtures("no_report")
+
 
 def fit(data, model, out=None, **changes):
     overrides = {key.replace("__", "."): value for key, value in changes.items()}

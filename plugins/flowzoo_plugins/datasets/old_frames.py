@@ -33,7 +33,11 @@ class _Unpickler(pickle.Unpickler):
 
 
 def read_columns(file: BinaryIO) -> dict[str, np.ndarray]:
-    """The columns by their names, in order."""
+    """The columns by their names, in order.
+
+    Args:
+        file: what `DataFrame.to_pickle` wrote.
+    """
     # Python 2 stored an array's bytes as text, which only Latin-1 gives back whole.
     state = _Unpickler(file, encoding="latin-1").load().state
     axes, blocks, names_by_block, *_ = (state["_data"] if isinstance(state, dict) else state).state
