@@ -7,7 +7,7 @@ import numpy as np
 
 from flowzoo.errors import FlowzooError
 from flowzoo.tables.files.batches import Batch, Request
-from flowzoo.tables.files.cells import as_strings
+from flowzoo.tables.files.cells import LARGEST_EXACT, as_strings
 
 
 class ArrayReader:
@@ -28,6 +28,12 @@ class ArrayReader:
         self.names: list[str] | None = None
         self.length, self.width = len(array), array.shape[1] if array.ndim == 2 else 1
         self.dtype = array.dtype.newbyteorder("=")
+        self.long: set[int] = set()
+        if array.dtype.kind in "iu" and np.iinfo(array.dtype).max > LARGEST_EXACT:
+            low, high = array.min(0, initial=0), array.max(0, initial=0)
+            self.long = set(
+                np.flatnonzero((low < -LARGEST_EXACT) | (high > LARGEST_EXACT)).tolist()
+            )
 
     def batches(self, request: Request) -> Iterator[Batch]:
         import pandas as pd
@@ -37,6 +43,6 @@ class ArrayReader:
             rows = np.lib.format.open_memmap(self.path, mode="r")[start : start + request.rows]
             text = pd.DataFrame(np.array(rows, dtype=self.dtype), copy=False)
             values = text.astype(np.float32 if self.dtype == np.float32 else np.float64)
-            for index in request.strings:
+            for index in self.long | request.strings:
                 values[index] = as_strings((values if self.dtype == bool else text)[index])
             yield Batch(values if request.values else text[[]], text if request.text else text[[]])

@@ -14,9 +14,11 @@ if TYPE_CHECKING:
 
 MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "-nan", "null", "NULL")
 BLANKS = " \t\u00a0"
+LARGEST_EXACT = 2**53  # a float64 holds every whole number up to it
 
 # These patterns are read both by Python and by DuckDB.
 _NUMBER = r"[-+−]?(?:(?:[0-9]+{0}?[0-9]*|{0}[0-9]+)(?:[eE][-+]?[0-9]+)?|(?i:inf|infinity))"
+WHOLE = "[-+]?[0-9]+"
 _GROUPED = r"[-+−]?[1-9][0-9]{{0,2}}(?:{1}[0-9]{{3}})+(?:{0}[0-9]*)?"
 PLAIN = {".": _NUMBER.format("[.]"), ",": _NUMBER.format(",")}  # by decimal mark
 GROUPED = {".": _GROUPED.format("[.]", ","), ",": _GROUPED.format(",", "[.]")}  # with thousands

@@ -17,6 +17,7 @@ from typing import TYPE_CHECKING
 from flowzoo.errors import FlowzooError
 from flowzoo.tables.files.batches import Batch, LateWords, Request
 from flowzoo.tables.files.cells import BLANKS, FORMULA, GROUPED, MISSING
+from flowzoo.tables.files.codes import all_codes, any_code
 from flowzoo.tables.files.database import (
     database,
     is_gzip,
@@ -90,13 +91,16 @@ class DelimitedReader:
             "columns": dict.fromkeys(self.cells, "VARCHAR"),
         }
         self.source = _SOURCE if tidy else f"{_SOURCE} WHERE {_is_row(self.cells, layout)}"
-        (self.length,) = self._totals(["count(*)"])
+        whole = list(compress(range(self.width), layout.whole))
+        self.length, *found = self._totals(["count(*)", *(any_code(f"c{i}") for i in whole)])
+        self.codes = self._codes(list(compress(whole, found)))
 
     def batches(self, request: Request) -> Iterator[Batch]:
+        strings = self.codes | request.strings
         numbers = {
             index: _number(cell, self.layout)
             for index, cell in enumerate(self.cells)
-            if request.values and self.layout.numeric[index] and index not in request.strings
+            if request.values and self.layout.numeric[index] and index not in strings
         }
         # pandas has NaN for both a missing cell and a word, so SQL tells them apart.
         named = "".join(f", {number} AS n{index}" for index, number in numbers.items())
@@ -116,6 +120,10 @@ class DelimitedReader:
                     raise LateWords(set(compress(numbers, found)))
                 values[index] = self._strings(text[index])
             yield Batch(values, text)
+
+    def _codes(self, suspects: list[int]) -> set[int]:
+        terms = [all_codes(_text(f"c{index}")) for index in suspects]
+        return set(compress(suspects, self._totals(terms))) if terms else set()
 
     def _totals(self, terms: list[str]) -> tuple:
         query = f"SELECT {', '.join(terms)} FROM {self.source}"

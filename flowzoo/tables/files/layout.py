@@ -10,7 +10,7 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from flowzoo.errors import FlowzooError
-from flowzoo.tables.files.cells import FORMULA, GROUPED, MISSING, PLAIN, is_number, is_word
+from flowzoo.tables.files.cells import FORMULA, GROUPED, MISSING, PLAIN, WHOLE, is_number, is_word
 from flowzoo.tables.files.rows import Row, fits, ragged, split
 
 MAX_COLUMNS = 5000
@@ -23,6 +23,7 @@ class Layout(NamedTuple):
     names: list[str] | None
     skip: int  # lines above the first row of data, the header's among them
     numeric: list[bool]  # whether each column has held only numbers so far
+    whole: list[bool]  # the same, for whole numbers
     decimal: str
     thousands: bool  # whether the mark is so certain that the other one can group digits
 
@@ -76,6 +77,7 @@ def find_layout(
         names and [_name(cell) or f"x{index}" for index, cell in enumerate(names)],
         first.last_line if named else first.line - 1,
         [not any(is_word(row.cells[index]) for row in data) for index in range(width)],
+        [all(_could_be_whole(row.cells[index]) for row in data) for index in range(width)],
         decimal,
         thousands,
     )
@@ -84,6 +86,10 @@ def find_layout(
 def _rows(lines: list[str], separator: str, skip: int = 0) -> list[Row]:
     rows = split(lines, separator, skip)
     return [row._replace(cells=[cell.strip() for cell in row.cells]) for row in rows]
+
+
+def _could_be_whole(cell: str) -> bool:
+    return cell in MISSING or re.fullmatch(WHOLE, cell) is not None
 
 
 def _name(cell: str) -> str:

@@ -4,16 +4,20 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import compress
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from flowzoo.errors import FlowzooError
 from flowzoo.tables.files.batches import Batch, Request
-from flowzoo.tables.files.cells import as_strings
+from flowzoo.tables.files.cells import LARGEST_EXACT, as_strings
+from flowzoo.tables.files.codes import all_codes
 from flowzoo.tables.files.database import database, literal, reason, select, utf8_copy
 
 if TYPE_CHECKING:
     import duckdb
+
+_WIDE = ("bigint", "ubigint", "hugeint", "decimal")  # may have more digits than a float
 
 
 @contextmanager
@@ -50,13 +54,26 @@ def open_json(path: Path, encoding: str) -> Iterator[TypedReader]:
             keys = "SELECT DISTINCT unnest(json_keys(json)) FROM read_json_objects(?)"
             if {key for (key,) in connection.execute(keys, [copy]).fetchall()} != set(types):
                 raise FlowzooError("a key is empty, or two differ only in case. Rename them.")
-            parameters = {"path": copy, "types": types}
-            yield TypedReader(connection, source.format("columns = $types"), parameters)
+            source = source.format("columns = $types")
+            types |= dict.fromkeys(_long_numbers(connection, source, copy, types), "VARCHAR")
+            yield TypedReader(connection, source, {"path": copy, "types": types})
         except duckdb.Error as error:
             cause = reason(error).replace(f' in file "{copy}"', "").split(". Try ")[0]
             raise FlowzooError(
                 f"it cannot be read as JSON Lines, one object on each line: {cause}."
             ) from error
+
+
+def _long_numbers(
+    connection: duckdb.DuckDBPyConnection, source: str, path: str, types: dict[str, str]
+) -> list[str]:
+    """The columns of whole numbers that DuckDB takes for floats because they are so long."""
+    floats = {name: "VARCHAR" for name, kind in types.items() if kind == "DOUBLE"}
+    if not floats:
+        return []
+    terms = ", ".join(all_codes(f"#{index + 1}") for index in range(len(floats)))
+    found = connection.execute(f"SELECT {terms} FROM {source}", {"path": path, "types": floats})
+    return list(compress(floats, found.fetchall()[0]))
 
 
 class TypedReader:
@@ -68,9 +85,13 @@ class TypedReader:
         self.names: list[str] | None = [name for name, *_ in columns]
         self.types = [connection.sqltype(kind).id for _, kind, *_ in columns]
         self.width = len(columns)
-        ((self.length,),) = connection.execute(
-            f"SELECT count(*) FROM {source}", parameters
-        ).fetchall()
+        wide = [index for index, kind in enumerate(self.types) if kind in _WIDE]
+        terms = [
+            f"max(#{i + 1}) > {LARGEST_EXACT} OR min(#{i + 1}) < -{LARGEST_EXACT}" for i in wide
+        ]
+        query = f"SELECT {', '.join(['count(*)', *terms])} FROM {source}"
+        self.length, *long = connection.execute(query, parameters).fetchall()[0]
+        self.long = set(compress(wide, long))
 
     def batches(self, request: Request) -> Iterator[Batch]:
         values, text = [], []
@@ -78,7 +99,7 @@ class TypedReader:
             cell, string = f"#{index + 1}", f"#{index + 1}::VARCHAR"
             floating = kind in ("float", "double")
             numeric = floating or kind == "decimal" or kind.endswith(("int", "integer"))
-            if request.values and index in request.strings:
+            if request.values and (index in request.strings or index in self.long):
                 values.append(cell if floating else string)
             elif request.values:
                 values.append(f"{cell}::DOUBLE" if numeric else string)

@@ -69,7 +69,7 @@ def test_chunks_of_typed_files_equal_the_whole(tmp_path, ending):
     write_table([frame], path)
     assert_frame_equal(check_chunks(path, 1500).iloc[:, :3], frame.iloc[:, :3])
     values = check_chunks(path, 1500, strings=list(frame)).fillna("missing")
-    assert values.loc[1].tolist() == ["1.5", "missing", "1", str(2**60 + 1), "true", "a"]
+    assert values.loc[1].tolist() == ["1.5", "missing", "001", str(2**60 + 1), "true", "a"]
     assert values["code"][0] == "missing"
 
 

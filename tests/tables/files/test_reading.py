@@ -185,7 +185,7 @@ def test_json_lines(read):
     assert cells(read(content, "t.JSONL")) == {
         "a": [1, 2.5],
         "b": ["2024-01-02T03:04:05Z", None],
-        "c": [None, 9007199254740992.0],
+        "c": [None, "9007199254740993"],
     }
     assert read(content, "t.jsonl", text=True)["c"][1] == 9007199254740993
     with pytest.raises(FlowzooError, match="row 2 has 'oops'"):

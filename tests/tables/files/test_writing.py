@@ -97,7 +97,7 @@ def test_nullable_integers_stay_whole(tmp_path, ending):
     write_table(chunks, tmp_path / f"t{ending}")
     written = read_table(tmp_path / f"t{ending}", text=True)["n"].tolist()
     assert list(map(str, written[1:])) == ["7", str(2**60 + 1)]
-    assert np.isnan(read_table(tmp_path / f"t{ending}")["n"][0])
+    assert read_table(tmp_path / f"t{ending}")["n"].fillna("").tolist() == ["", "7", str(2**60 + 1)]
 
 
 @pytest.mark.parametrize("ending", [".csv", ".tsv"])
