@@ -1,12 +1,16 @@
 """The `flowzoo` command. Each command imports torch only once it runs, so `--help` is quick."""
 
+import signal
 import sys
 import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import typer
 
 from flowzoo.cli import evaluate, fill, fit, interpolate, plugins, sample, score, study, zoo
 from flowzoo.cli.shared import say
+from flowzoo.cli.terminal import standard_output
 from flowzoo.errors import FlowzooError
 
 LARGEST_KEPT_BLOCK = 31 << 20
@@ -30,13 +34,35 @@ app.add_typer(zoo.app, name="zoo")
 app.command("plugins")(plugins.plugins)
 
 
+@contextmanager
+def _unwinding_on_sigterm() -> Iterator[None]:
+    """SIGTERM ends the block as an exception does, so that drafts and copies are removed."""
+    received = []
+
+    def stop(number: int, _: object) -> None:
+        received.append(number)
+        sys.exit(128 + number)
+
+    before = signal.signal(signal.SIGTERM, stop)
+    try:
+        yield
+    finally:
+        signal.signal(signal.SIGTERM, before or signal.SIG_DFL)
+        if received:  # DuckDB turns the exit into an error of its own
+            sys.exit(128 + received[0])
+
+
 def main() -> None:
     # Freeing one large block teaches glibc to keep such blocks, instead of asking the system for
     # each temporary tensor anew. A library must not do that to its caller's process.
     bytes(LARGEST_KEPT_BLOCK)
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     try:
-        app(prog_name="flowzoo")
+        with _unwinding_on_sigterm(), standard_output():
+            app(prog_name="flowzoo")
     except FlowzooError as error:
         say(f"Error: {error}")
+        sys.exit(2)
+    except PermissionError as error:
+        say(f"Error: Cannot use {error.filename or 'a file'}: {error.strerror or error}.")
         sys.exit(2)

@@ -59,7 +59,7 @@ def fill(
     from flowzoo.data.medium import Fill, Job
     from flowzoo.media import medium
 
-    check_output(output, model, data, mask or model)
+    check_output(output, model, data, mask or data)
     flow, overrides = load(model), parse_overrides(words or [])
     seed_torch(seed)
     source = images_of(flow, data, overrides) if mask and is_dataset(data) else data

@@ -43,7 +43,7 @@ def sample(
     flow = load(model)
     values = _given(given or [], [column.name for column in flow.codec.given])
     seed_torch(seed)
-    with progress("Sampling") as show:
+    with progress("Sampling", prints_rows=output is None) as show:
         medium(flow.codec.medium).write_samples(Job(flow, output, show), n, values, temperature)
 
 

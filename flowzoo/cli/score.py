@@ -23,7 +23,7 @@ def score(
 
     check_output(output, model, data)
     settings, flow = reading(parse_overrides(words or [])), load(model)
-    with progress("Scoring") as show:
+    with progress("Scoring", prints_rows=output is None) as show:
         remarks = medium(flow.codec.medium).write_scores(Job(flow, output, show), data, settings)
     for remark in remarks:
         say(remark)

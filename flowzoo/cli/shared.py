@@ -1,7 +1,9 @@
 """Arguments and output that several commands have in common."""
 
+import glob
 import os
 import re
+import stat
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -10,7 +12,9 @@ from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
+from flowzoo.cli.terminal import harmless
 from flowzoo.errors import FlowzooError
+from flowzoo.files import destination
 
 if TYPE_CHECKING:
     from flowzoo.config.settings import DataSettings
@@ -39,7 +43,7 @@ Seed = Annotated[
 
 
 def say(message: str) -> None:
-    print(message, file=sys.stderr)
+    print(harmless(message), file=sys.stderr)
 
 
 def source_and_overrides(words: list[str] | None) -> tuple[str | None, dict[str, Any]]:
@@ -79,9 +83,12 @@ def images_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Rows":
 
 
 @contextmanager
-def progress(title: str) -> Iterator[Callable[[float], None]]:
-    """Yields a function that takes the share of the work done. A terminal shows it as a bar."""
-    if not sys.stderr.isatty():
+def progress(title: str, prints_rows: bool = False) -> Iterator[Callable[[float], None]]:
+    """Yields a function that takes the share of the work done. A terminal shows it as a bar.
+
+    There is no bar if rows are printed that may reach the same terminal, even through a pipe.
+    """
+    if not sys.stderr.isatty() or (prints_rows and not stat.S_ISREG(os.fstat(1).st_mode)):
         yield lambda share: None
         return
     from rich.console import Console
@@ -92,10 +99,21 @@ def progress(title: str) -> Iterator[Callable[[float], None]]:
         yield lambda share: bar.update(task, completed=share)
 
 
-def check_output(output: Path | None, *inputs: str | Path) -> None:
-    for path in map(Path, inputs):
-        if output and output.exists() and path.exists() and output.samefile(path):
-            raise FlowzooError(f"{output} is also an input. Write the result to another file.")
+def check_output(output: Path | None, model: str, *data: str | Path) -> None:
+    """Refuse an output that would replace the model, the data or one of a folder's pictures."""
+    if output is None or not os.path.isfile(real := destination(output)):  # noqa: PTH113
+        return
+    from flowzoo.images.files import ENDINGS
+    from flowzoo.zoo.catalog import locate
+
+    inputs = [locate(model)]
+    for path in map(Path, data):
+        inputs += [path, path.expanduser()]
+        if path.is_dir():  # unlike Path.glob, this follows links to folders
+            names = glob.iglob("**", root_dir=path, recursive=True)  # noqa: PTH207
+            inputs += [path / name for name in names if name.lower().endswith(ENDINGS)]
+    if any(path.exists() and real.samefile(path) for path in inputs):
+        raise FlowzooError(f"{output} is also an input. Write the result to another file.")
 
 
 def seed_torch(seed: int | None) -> None:
