@@ -14,6 +14,8 @@ from flowzoo.errors import FlowzooError, unknown
 MODEL_KEYS = ("name", "layers", "prior", "scaling", "weights")
 """What the core reads in `model`. Every other key is a knob that the YAML itself refers to."""
 
+TEXT_LISTS = (*COLUMN_LISTS, "data.missing")
+
 
 def merged(base: Any, top: Any, depth: int = 0) -> Any:
     """`top` over `base`. A component that changes its name keeps none of its old options."""
@@ -38,7 +40,9 @@ def parse_overrides(words: Iterable[str]) -> dict[str, Any]:
         key, equals, text = word.partition("=")
         if not equals:
             raise FlowzooError(f"Expected KEY=VALUE, such as model.width=64, but got '{word}'.")
-        if key in COLUMN_LISTS:
+        if key == "data.missing" and text == "null":
+            overrides[key] = None
+        elif key in TEXT_LISTS:
             overrides[key] = split_names(
                 text[1:-1] if text.startswith("[") and text.endswith("]") else text
             )
@@ -90,7 +94,7 @@ def override(tree: dict[str, Any], key: str, value: Any) -> None:
     place = _place(node, last, key)
     if last == "name" and len(path) > 1 and path[1] != "kinds" and node.get("name") != value:
         node.clear()
-    node[place] = literal(value) if key in TEXT or key in COLUMN_LISTS else value
+    node[place] = literal(value) if key in TEXT or key in TEXT_LISTS else value
 
 
 def _place(node: dict[str, Any] | list[Any], part: str, key: str) -> Any:

@@ -14,6 +14,7 @@ from flowzoo.errors import FlowzooError
 from flowzoo.tables.codecs.table import TableCodec
 from flowzoo.tables.columns import Column
 from flowzoo.tables.files import holds_numbers, numbers, read_table
+from flowzoo.tables.files.marks import without_marks
 from flowzoo.tables.frames import column_values, is_frame, match, matcher, names_of, places_in
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ LARGEST_VALUE = 1e150  # its square must fit in a float64
 
 
 def reader_options(settings: DataSettings) -> dict[str, Any]:
-    keys = "encoding", "separator", "decimal", "header", "skip"
+    keys = "encoding", "separator", "decimal", "header", "skip", "missing"
     return {key: getattr(settings, key) for key in keys}
 
 
@@ -44,12 +45,12 @@ def get_frame(data: Any, settings: DataSettings, strings: Collection[str] = ()) 
             )
         data = pd.DataFrame(data if np.ma.isMA(data) else np.asarray(data), copy=False)
         data.attrs["named"] = False
-    return data.set_axis(names_of(data), axis=1)
+    return without_marks(data.set_axis(names_of(data), axis=1), settings.missing)
 
 
-def labelled_names(codec: TableCodec) -> list[str]:
-    """The columns to read as text, even in a file where all their cells look like numbers."""
-    return [column.name for column in codec.table if column.labelled or column.dates]
+def labelled_names(codec: TableCodec) -> dict[str, list[str]]:
+    """The columns to read as text even if they look like numbers, each with its labels."""
+    return {c.name: [*map(str, c.levels)] for c in codec.table if c.labelled or c.dates}
 
 
 def checked_values(

@@ -11,7 +11,9 @@ from torch import Tensor
 from flowzoo.config.settings import DataSettings
 from flowzoo.data.dataset import Rows
 from flowzoo.tables.codecs.table import TableCodec
-from flowzoo.tables.files import read_chunks
+from flowzoo.tables.files import Chunk, read_chunks
+from flowzoo.tables.files.carried import TYPES
+from flowzoo.tables.files.filling import filled_column
 from flowzoo.tables.frames import places_in, to_frame
 from flowzoo.tables.rows import labelled_names, reader_options, to_rows
 
@@ -37,23 +39,32 @@ def stream(
     output: Path | None,
     most: int = CHUNK_ROWS,
 ) -> Iterator[Piece]:
-    """Cells go through as they were, but from text to a typed format modelled ones are numbers."""
+    """Every row of the file. A cell that the model does not take goes through as it was."""
     ending = ".csv" if output is None else output.suffix.lower()
     size = min(most, chunk_rows(codec))
-    options: dict[str, Any] = reader_options(settings)
-    for chunk in read_chunks(path, rows=size, strings=labelled_names(codec), **options):
+    options: dict[str, Any] = reader_options(settings) | {"strings": labelled_names(codec)}
+    for chunk in read_chunks(path, rows=size, empty_rows=True, **options):
         rows = to_rows(chunk.values, codec, str(path), chunk.first_row, weighted=False)
         modelled = places_in(chunk.values, [column.name for column in codec.table])
-        frame = chunk.values if ending == ".npy" else chunk.text
-        for i, (name, values) in enumerate(chunk.values.items()):
-            written = frame[name]
-            if values.dtype.kind != "f" or written.dtype.kind != "O":
-                continue
-            # The output has decimal points, and a column with decimal commas would not read back.
-            commas = written.astype(str).str.contains(",", regex=False).any()
-            if commas or (i in modelled and ending not in (".csv", ".tsv")):
-                frame[name] = values
-        yield Piece(frame, rows, chunk.share)
+        yield Piece(_to_write(chunk, modelled, ending), rows, chunk.share)
+
+
+def _to_write(chunk: Chunk, modelled: list[int], ending: str) -> pd.DataFrame:
+    if ending == ".npy":
+        return chunk.values
+    frame, typed = chunk.text, ending not in (".csv", ".tsv")
+    if chunk.decimal is None:  # its cells have types of their own
+        return frame
+    for place, (name, values) in enumerate(chunk.values.items()):
+        # The model's numbers get decimal points, like those that are written beside them.
+        respelt = values.dtype.kind == "f" and (
+            chunk.decimal == "," or frame[name].str.contains(",", regex=False).any()
+        )
+        if place in modelled and (typed or respelt):
+            frame[name] = values
+        elif typed:
+            frame[name] = frame[name].mask(frame[name] == "")
+    return frame
 
 
 def with_filled(piece: Piece, codec: TableCodec, filled: Tensor) -> pd.DataFrame:
@@ -65,16 +76,9 @@ def with_filled(piece: Piece, codec: TableCodec, filled: Tensor) -> pd.DataFrame
     cells = to_frame(np.where(gaps, filled.numpy(), np.nan), codec.columns, integers=True)
     names = [column.name for column in codec.table]
     labels = dict(zip(names, frame.columns[places_in(frame, names)], strict=True))
-    for column, where in zip(codec.columns, gaps.T, strict=True):
-        old, new = frame[labels[column.name]], cells[column.name]
-        if not where.any():
-            continue
-        if old.dtype.kind == "b":
-            new = new.astype(str).str.lower().isin(["true", "1"])
-        elif old.dtype.kind in "iuf" and not column.labelled:
-            kind = old.dtype if old.dtype.kind != "f" and column.whole else float
-            old, new = old.astype(kind), new.astype(kind)
-        else:
-            old, new = old.astype(object), new.astype(object).map(str)
-        frame[labels[column.name]] = old.mask(where, new)
+    types = frame.attrs.get(TYPES, {})
+    for column, (_, new), where in zip(codec.columns, cells.items(), gaps.T, strict=True):
+        if where.any():
+            name = labels[column.name]
+            frame[name] = filled_column(frame[name], new, where, types.get(name))
     return frame

@@ -1,4 +1,4 @@
-"""Tables in files: delimited text, Parquet, JSON Lines and .npy."""
+"""Tables in files: delimited text, Parquet, JSON Lines, Excel workbooks and .npy."""
 
 from flowzoo.tables.files.cells import holds_numbers, numbers
 from flowzoo.tables.files.reading import Chunk, read_chunks, read_table

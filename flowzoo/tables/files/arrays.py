@@ -8,10 +8,11 @@ import numpy as np
 from flowzoo.errors import FlowzooError
 from flowzoo.tables.files.batches import Batch, Request
 from flowzoo.tables.files.cells import LARGEST_EXACT, as_strings
+from flowzoo.tables.files.marks import without_marks
 
 
 class ArrayReader:
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, missing: list[str] | None) -> None:
         try:
             array = np.lib.format.open_memmap(path, mode="r")
         except ValueError as error:
@@ -24,7 +25,9 @@ class ArrayReader:
                 f"a table is a numeric array of rows, or of rows × columns, but this one has shape "
                 f"{array.shape} and type {array.dtype}."
             )
-        self.path = path
+        self.path, self.missing = path, missing
+        self.decimal: str | None = None
+        self.carried: dict[int, str] = {}
         self.names: list[str] | None = None
         self.length, self.width = len(array), array.shape[1] if array.ndim == 2 else 1
         self.dtype = array.dtype.newbyteorder("=")
@@ -43,6 +46,7 @@ class ArrayReader:
             rows = np.lib.format.open_memmap(self.path, mode="r")[start : start + request.rows]
             text = pd.DataFrame(np.array(rows, dtype=self.dtype), copy=False)
             values = text.astype(np.float32 if self.dtype == np.float32 else np.float64)
-            for index in self.long | request.strings:
+            for index in self.long.union(request.strings):
                 values[index] = as_strings((values if self.dtype == bool else text)[index])
+            values = without_marks(values, self.missing)
             yield Batch(values if request.values else text[[]], text if request.text else text[[]])

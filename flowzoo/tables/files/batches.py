@@ -2,13 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Set
+from collections.abc import Collection, Iterable, Iterator, Mapping, Set
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
 
 if TYPE_CHECKING:
     import pandas as pd
+
+Strings = Mapping[int, Collection[str]]  # columns, each with its labels if they are known
 
 
 class Batch(NamedTuple):
@@ -20,7 +22,7 @@ class Batch(NamedTuple):
 
 class Request(NamedTuple):
     rows: int  # in each batch but the last
-    strings: Set[int]  # the columns whose values are strings even if they look like numbers
+    strings: Strings  # the columns whose values are strings even if they look like numbers
     values: bool
     text: bool
 
@@ -29,6 +31,8 @@ class Reader(Protocol):
     names: list[str] | None
     width: int
     length: int
+    decimal: str | None
+    carried: dict[int, str]  # the types of the columns whose `text` spells them as strings
 
     def batches(self, request: Request) -> Iterator[Batch]:
         """Every row in order, or one empty batch."""

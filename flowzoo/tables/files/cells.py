@@ -12,7 +12,8 @@ from flowzoo.errors import FlowzooError
 if TYPE_CHECKING:
     import pandas as pd
 
-MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "-nan", "null", "NULL")
+MISSING = ("", "NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "-nan", "null", "NULL", "?")
+_NO_NUMBER = ("", "NaN", "nan")  # what `numbers` takes for NaN once the marks are gone
 BLANKS = " \t\u00a0"
 LARGEST_EXACT = 2**53  # a float64 holds every whole number up to it
 
@@ -22,7 +23,9 @@ WHOLE = "[-+]?[0-9]+"
 _GROUPED = r"[-+−]?[1-9][0-9]{{0,2}}(?:{1}[0-9]{{3}})+(?:{0}[0-9]*)?"
 PLAIN = {".": _NUMBER.format("[.]"), ",": _NUMBER.format(",")}  # by decimal mark
 GROUPED = {".": _GROUPED.format("[.]", ","), ",": _GROUPED.format(",", "[.]")}  # with thousands
-ANY_NUMBER = re.compile("|".join([*PLAIN.values(), *GROUPED.values()]))
+SPACE = "[ \u00a0\u202f\u2009\u2019]"  # between thousands; the last is the Swiss apostrophe
+SPACED = {".": _GROUPED.format("[.]", SPACE), ",": _GROUPED.format(",", SPACE)}
+ANY_NUMBER = re.compile("|".join([*PLAIN.values(), *GROUPED.values(), *SPACED.values()]))
 
 # A spreadsheet runs text that starts like this, unless an apostrophe comes first.
 FORMULA = r"\s*[-+=@]\s*\S"
@@ -73,14 +76,14 @@ def as_strings(column: pd.Series) -> pd.Series:
     else:
         cells = [str(cell).strip(BLANKS) for cell in column.tolist()]
     strings = pd.Series(cells, index=column.index, dtype="str")
-    return strings.mask(column.isna() | strings.isin(MISSING))
+    return strings.mask(column.isna())
 
 
 def _strings(column: pd.Series) -> pd.Series:
     """The cells as trimmed strings indexed by position, with NaN for the missing ones."""
     cells = column.astype(object).reset_index(drop=True)
     strings = cells.map(_string).astype(object)
-    return strings.mask(cells.isna() | strings.isin(MISSING))
+    return strings.mask(cells.isna() | strings.isin(_NO_NUMBER))
 
 
 def _string(cell: object) -> str:
@@ -95,6 +98,9 @@ def _floats(column: pd.Series, source: str, name: str, first_row: int) -> np.nda
     strings = _strings(column)
     filled = strings.dropna()
     others = filled[~filled.str.fullmatch(PLAIN["."]).astype(bool)]
+    spaced = others.str.fullmatch(SPACED["."]).astype(bool)
+    if spaced.any():
+        strings, others = strings.replace(SPACE, "", regex=True), others[~spaced]
     if others.empty and column.dtype.kind not in "mM":
         return strings.replace("−", "-", regex=True).to_numpy(dtype=np.float64)
     if not holds_numbers(column):
@@ -105,13 +111,13 @@ def _floats(column: pd.Series, source: str, name: str, first_row: int) -> np.nda
             f"column '{name}' holds {kind or 'text'}{example}, not numbers",
             f"Leave it out with --drop {name if name.isidentifier() else repr(name)}.",
         )
-    words = others[others.map(is_word)]
+    words = others[~others.map(is_number).astype(bool)]
     if words.empty:
         stray, remedy = others, "Give the decimal mark with data.decimal=, or data.decimal=."
     else:
         stray = words
         remedy = (
-            "Correct the cell, or leave it empty if the value is missing. "
+            "Correct the cell or, if it marks a missing value, list it in data.missing. "
             f"If the column holds labels, set data.kinds.{name}=category."
         )
     row, cell = first_row + stray.index[0] + 1, stray.iloc[0][:40]

@@ -1,17 +1,21 @@
 """SQL that tells the columns of digits which a float would spoil: 007, or a 19-digit number."""
 
-from flowzoo.tables.files.cells import BLANKS, LARGEST_EXACT, WHOLE
+from flowzoo.tables.files.cells import LARGEST_EXACT, WHOLE
 
 _SAFE_DIGITS = len(str(LARGEST_EXACT)) - 1
 
 
-def any_code(cell: str) -> str:
-    """A cheap aggregate that is true of every column of codes, and of few others."""
-    unusual = (
-        f"strlen({cell}) > {_SAFE_DIGITS} OR ({cell} <> '0' AND {cell} NOT BETWEEN '1' AND ':')"
+def any_code(cells: list[str]) -> str:
+    """A cheap aggregate that is true if one of these columns holds codes, and seldom else."""
+    if not cells:
+        return "false"
+    unusual = " OR ".join(
+        f"strlen({c}) > {_SAFE_DIGITS} OR (strlen({c}) > 1 AND {c} NOT BETWEEN '1' AND ':')"
+        for c in cells
     )
-    pattern = f"[{BLANKS}]*(0[0-9]+|[-+]?[0-9]{{{_SAFE_DIGITS + 1},}})[{BLANKS}]*"
-    return f"bool_or(CASE WHEN {unusual} THEN regexp_full_match({cell}, '{pattern}') END)"
+    row = f"concat_ws(',', '', {', '.join(cells)})"
+    pattern = f"[^0-9.](0[0-9]|[0-9]{{{_SAFE_DIGITS + 1}}})"
+    return f"bool_or(CASE WHEN {unusual} THEN regexp_matches({row}, '{pattern}') END)"
 
 
 def all_codes(filled: str) -> str:

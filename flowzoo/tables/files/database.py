@@ -36,6 +36,7 @@ def database() -> Iterator[tuple[duckdb.DuckDBPyConnection, Path]]:
         }
         with duckdb.connect(config=config) as connection:
             connection.execute("SET enable_progress_bar = false")  # it prints on standard output
+            connection.execute("SET TimeZone = 'UTC'")  # a time is spelt alike on every machine
             yield connection, Path(scratch)
 
 
@@ -83,6 +84,11 @@ def _fetch(connection: duckdb.DuckDBPyConnection, rows: int) -> Iterator[pd.Data
 def literal(path: Path) -> str:
     """`path` spelt so that DuckDB takes it for neither a pattern nor a URL."""
     return glob.escape(str(path.absolute()))
+
+
+def quoted(text: str) -> str:
+    """`text` as an SQL constant."""
+    return "'" + text.replace("'", "''") + "'"
 
 
 def is_gzip(path: Path) -> bool:

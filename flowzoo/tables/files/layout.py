@@ -10,11 +10,25 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from flowzoo.errors import FlowzooError
-from flowzoo.tables.files.cells import FORMULA, GROUPED, MISSING, PLAIN, WHOLE, is_number, is_word
+from flowzoo.tables.files.cells import (
+    FORMULA,
+    GROUPED,
+    MISSING,
+    PLAIN,
+    SPACE,
+    SPACED,
+    WHOLE,
+    is_number,
+    is_word,
+)
+from flowzoo.tables.files.marks import DOUBTFUL
+from flowzoo.tables.files.options import Options
 from flowzoo.tables.files.rows import Row, fits, ragged, split
 
 MAX_COLUMNS = 5000
 SEPARATORS = "\t;|, "  # in order of precedence; the space stands for any run of spaces and tabs
+
+_SPACED = re.compile("|".join(SPACED.values()))
 
 
 class Layout(NamedTuple):
@@ -24,21 +38,21 @@ class Layout(NamedTuple):
     skip: int  # lines above the first row of data, the header's among them
     numeric: list[bool]  # whether each column has held only numbers so far
     whole: list[bool]  # the same, for whole numbers
+    spaced: list[bool]  # whether each column has had a number such as 1 234
+    doubtful: list[bool]  # or a mark that may be a label
     decimal: str
     thousands: bool  # whether the mark is so certain that the other one can group digits
+    pointed: set[int]  # columns that plainly have decimal points, whatever the others have
 
 
-def find_layout(
-    lines: list[str],
-    separator: str | None,
-    decimal: str | None,
-    header: bool | None,
-    skip: int | None,
-) -> Layout:
+def find_layout(lines: list[str], options: Options) -> Layout:
     """Settle whatever the user left open. `lines` are the first ones after `skip`."""
+    _, separator, decimal, header, skip, missing = options
     guessed = separator is None and decimal is None
     separator = separator or _separator(lines, decimal)
-    rows = _rows(lines, separator, skip or 0)
+    written = _rows(lines, separator, skip or 0)
+    marks = set(missing or ()) - {""}
+    rows = [r._replace(cells=["NA" if c in marks else c for c in r.cells]) for r in written]
     if not rows:
         raise FlowzooError("the file is empty" + (f" below data.skip={skip}." if skip else "."))
     usual = _usual_length(rows)
@@ -56,7 +70,7 @@ def find_layout(
     rest = [row for row in rest if fits(row.cells, width)]
     named = _is_header(first, rest, numeric) if header is None else header
     data = rest if named else [first, *rest]
-    names = first.cells[:width] if named else None
+    names = written[len(titles)].cells[:width] if named else None
     if named and skip is None:
         _refuse_second_header(first, rest, numeric)
     if not named:
@@ -70,16 +84,22 @@ def find_layout(
             if not title.cells[0].startswith("#") and not prose:
                 raise ragged(title, width)
 
-    decimal, thousands = (decimal, True) if decimal else _decimal(data, numeric)
+    pointed = set() if decimal else {index for index in numeric if _has_points(data, index)}
+    others = [index for index in numeric if index not in pointed]
+    decimal, thousands = (decimal, True) if decimal else _decimal(data, others)
+    columns = [{row.cells[index] for row in data} for index in range(width)]
     return Layout(
         separator,
         width,
         names and [_name(cell) or f"x{index}" for index, cell in enumerate(names)],
-        first.last_line if named else first.line - 1,
-        [not any(is_word(row.cells[index]) for row in data) for index in range(width)],
-        [all(_could_be_whole(row.cells[index]) for row in data) for index in range(width)],
+        first.last_line if named else first.line - 1 if titles else skip or 0,
+        [not any(map(is_word, cells)) for cells in columns],
+        [all(map(_could_be_whole, cells)) for cells in columns],
+        [any(map(_SPACED.fullmatch, cells)) for cells in columns],
+        [not cells.isdisjoint(DOUBTFUL) for cells in columns],
         decimal,
         thousands,
+        pointed,
     )
 
 
@@ -106,6 +126,9 @@ def _usual_length(rows: list[Row]) -> int:
 def _separator(lines: list[str], decimal: str | None) -> str:
     """Prefer a separator that splits every row alike, then the one that uncovers most numbers."""
     lines = [line for line in lines if line.strip(SEPARATORS + "\r\n")][:200]
+    name, *below = [line.strip() for line in lines] or [""]
+    if name.isidentifier() and any(map(_SPACED.fullmatch, below)) and not any(map(is_word, below)):
+        return ";"  # one name above a column such as 1 234
     scores: dict[str, tuple[bool, int]] = {}
     for separator in SEPARATORS:
         try:
@@ -120,11 +143,19 @@ def _separator(lines: list[str], decimal: str | None) -> str:
         if separator == " ":
             # Spaces also occur inside cells, so they separate only what nothing else explains.
             rivals = any(s in cell for cell in cells if is_word(cell) for s in scores)
-            if found and not rivals and "\t" not in scores:
+            grouped = any(even and _has_spaced(lines, s) for s, (even, _) in scores.items())
+            if found and not rivals and not grouped and "\t" not in scores:
                 return separator
         elif not (separator == decimal and is_number(",".join(rows[-1].cells))):
             scores[separator] = (all(len(row.cells) == usual for row in rows), found)
     return max(scores, key=scores.__getitem__, default=";" if decimal == "," else ",")
+
+
+def _has_spaced(lines: list[str], separator: str) -> bool:
+    """Whether the separator leaves a number such as 1 234 below a line without digits."""
+    first, *rest = _rows(lines, separator)
+    named = not any(map(is_number, " ".join(first.cells).split()))
+    return named and any(_SPACED.fullmatch(cell) for row in rest for cell in row.cells)
 
 
 def _numeric_columns(rows: list[Row], width: int) -> list[int]:
@@ -221,6 +252,14 @@ def _names_in_comment(titles: list[Row], width: int) -> list[str] | None:
     return None
 
 
+def _has_points(data: list[Row], index: int) -> bool:
+    """Whether a column has no comma, and a point that cannot stand between thousands."""
+    cells = [row.cells[index] for row in data]
+    points = (cell for cell in cells if "." in cell and is_number(cell))
+    plain = any(not re.fullmatch(GROUPED[","], cell) for cell in points)
+    return plain and not any("," in cell for cell in cells)
+
+
 def _decimal(data: list[Row], numeric: list[int]) -> tuple[str, bool]:
     """The decimal mark, and whether some cell such as 1.234,5 proves that digits are grouped."""
     cells = [(row.line, row.cells[index]) for row in data for index in numeric]
@@ -231,7 +270,10 @@ def _decimal(data: list[Row], numeric: list[int]) -> tuple[str, bool]:
         if any(re.fullmatch(GROUPED[mark], c) and mark in c and other in c for _, c in commas):
             return mark, True
     doubtful = commas
-    if any(re.fullmatch(PLAIN[","], c) and not re.fullmatch(GROUPED["."], c) for _, c in commas):
+    if any(
+        re.fullmatch(PLAIN[","], re.sub(SPACE, "", c)) and not re.fullmatch(GROUPED["."], c)
+        for _, c in commas
+    ):
         doubtful = [(n, c) for n, c in cells if "." in c and re.fullmatch(GROUPED[","], c)]
     if doubtful:
         line, cell = doubtful[0]

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, TextIO
 
 import numpy as np
 
+from flowzoo.tables.files.carried import as_text, plain
 from flowzoo.tables.files.cells import FORMULA, is_number
 from flowzoo.tables.files.database import database
 
@@ -27,7 +28,7 @@ def print_delimited(chunks: Iterable[pd.DataFrame], file: TextIO, separator: str
         for index, chunk in enumerate(chunks):
             if index == 0:
                 file.write(separator.join(_guarded(list(map(str, chunk)), separator)) + "\n")
-            file.write(_lines(chunk, separator, connection) if len(chunk) else "")
+            file.write(_lines(as_text(plain(chunk)), separator, connection) if len(chunk) else "")
             file.flush()
 
 
@@ -39,8 +40,9 @@ def _lines(chunk: pd.DataFrame, separator: str, connection: duckdb.DuckDBPyConne
             parts.append(_joined_floats(run, separator, connection))
         else:
             parts.extend(_cells(column, separator) for column in run)
-    # Readers pass over a row of separators alone, so such a row says that it is missing.
-    empty, blank = separator * (chunk.shape[1] - 1), separator.join(["NaN"] * chunk.shape[1])
+    # Readers pass over a row of separators alone, so its floats say that they are missing.
+    empty = separator * (chunk.shape[1] - 1)
+    blank = separator.join("NaN" if kind.kind == "f" else "" for kind in chunk.dtypes) or '""'
     lines = map(separator.join, zip(*parts, strict=True))
     return "".join([(blank if line == empty else line) + "\n" for line in lines])
 
@@ -56,8 +58,8 @@ def _guarded(cells: list[str], separator: str) -> list[str]:
     """The cells, quoted where they must be, with an apostrophe before each formula."""
     # Most columns need neither, which one look at all their text shows.
     text = "\n".join(["", *cells, ""])
-    plain = text.count("\n") == len(cells) + 1 and not any(c in text for c in separator + '"\r')
-    if plain and not _SUSPECT.search(text):
+    bare = text.count("\n") == len(cells) + 1 and not any(c in text for c in separator + '"\r')
+    if bare and not _SUSPECT.search(text):
         return cells
     special = re.compile(f'[{separator}"\r\n]|^ ')
 
@@ -75,7 +77,7 @@ def _joined_floats(
     """Neighbouring columns of floats as one string a row, which reads back exactly."""
     import pandas as pd
 
-    arrays = {f"c{i}": c.to_numpy(np.float64, na_value=np.nan) for i, c in enumerate(columns)}
+    arrays = {f"c{index}": column.to_numpy() for index, column in enumerate(columns)}
     cells = ", ".join(f"coalesce({name}::VARCHAR, '')" for name in arrays)  # NaN arrives as NULL
     table = connection.from_df(pd.DataFrame(arrays, copy=False))
     joined = table.project(f"concat_ws(chr({ord(separator)}), {cells}) AS line")

@@ -2,9 +2,12 @@
 
 import csv
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
+from itertools import islice
+from typing import NamedTuple, TextIO
 
 from flowzoo.errors import FlowzooError
+
+MAX_LINE = 2_000_000
 
 
 class Row(NamedTuple):
@@ -13,10 +16,24 @@ class Row(NamedTuple):
     cells: list[str]
 
 
+def lines_of(file: TextIO, skip: int) -> Iterator[str]:
+    """The lines after the first `skip`."""
+    lines = enumerate(iter(lambda: file.readline(MAX_LINE), ""), 1)
+    for number, line in islice(lines, skip, None):
+        if "\0" in line and number == skip + 1:
+            raise UnicodeError
+        if len(line) == MAX_LINE:
+            raise FlowzooError(f"line {number} is past the limit of {MAX_LINE:,} characters.")
+        yield line
+
+
 def split(
-    lines: Iterable[str], separator: str, skip: int, *, strict: bool = False
+    lines: Iterable[str], separator: str, skip: int, *, strict: bool = False, empty: bool = False
 ) -> Iterator[Row]:
-    """The rows that hold something. `lines` are those after the first `skip` of the file."""
+    """The rows that hold something and, with `empty`, those of separators alone.
+
+    `lines` are those after the first `skip` of the file.
+    """
     current = ""
 
     def trimmed() -> Iterator[str]:
@@ -32,7 +49,7 @@ def split(
     try:
         for cells in reader:
             # A lone pair of quotes is how a table of one column spells an empty cell.
-            if any(map(str.strip, cells)) or current.strip() == '""':
+            if any(map(str.strip, cells)) or current.strip() == '""' or (empty and cells[1:]):
                 yield Row(start, skip + reader.line_num, cells)
             start = skip + reader.line_num + 1
     except csv.Error as error:

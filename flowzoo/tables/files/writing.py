@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import os
+import re
 import sys
 from collections.abc import Callable, Iterable
 from functools import partial
@@ -14,7 +15,8 @@ import numpy as np
 
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.files import replacing
-from flowzoo.tables.files.cells import NotNumbers, numbers
+from flowzoo.tables.files.carried import TYPES, json_cells, plain, restored
+from flowzoo.tables.files.cells import LARGEST_EXACT, WHOLE, NotNumbers, numbers
 from flowzoo.tables.files.database import database, literal, reason
 from flowzoo.tables.files.printing import print_delimited
 
@@ -33,8 +35,6 @@ def write_table(chunks: Iterable[pd.DataFrame], path: Path | None) -> None:
     write = _WRITERS.get(path.suffix.lower())
     if write is None:
         raise unknown("file ending", path.suffix or path.name, _WRITERS)
-    if path.is_dir():
-        raise FlowzooError(f"Cannot write {path}: it is a folder.")
     with replacing(path) as draft:
         write(chunks, draft)
 
@@ -54,16 +54,13 @@ def _print_table(chunks: Iterable[pd.DataFrame]) -> None:
 
 
 def _write_json(chunks: Iterable[pd.DataFrame], path: Path) -> None:
-    encode = json.JSONEncoder(ensure_ascii=False, default=_json_value).encode
     with path.open("w", encoding="utf-8", newline="") as file:
-        for chunk in chunks:
-            names = [str(name) for name in chunk.columns]
-            for row in chunk.astype(object).where(chunk.notna(), None).to_numpy().tolist():
-                file.write(encode(dict(zip(names, row, strict=True))) + "\n")
-
-
-def _json_value(cell: object) -> object:
-    return cell.tolist() if isinstance(cell, np.ndarray | np.generic) else str(cell)
+        for chunk in map(plain, chunks):
+            types = chunk.attrs.pop(TYPES, {})
+            keys = [json.dumps(name, ensure_ascii=False).replace("%", "%%") for name in chunk]
+            line = "{" + ", ".join(f"{key}: %s" for key in keys) + "}\n"
+            columns = [json_cells(column, types.get(name)) for name, column in chunk.items()]
+            file.writelines(line % row for row in zip(*columns, strict=True))
 
 
 def _write_array(chunks: Iterable[pd.DataFrame], path: Path) -> None:
@@ -84,9 +81,22 @@ def _write_array(chunks: Iterable[pd.DataFrame], path: Path) -> None:
                 raise FlowzooError(
                     f"A .npy file holds numbers only, but {error.cause}. Write .csv or .parquet."
                 ) from error
+            _refuse_long_numbers(chunk, values)
             file.write(values.astype("<f8", copy=False).tobytes())
             rows, width = rows + len(values), values.shape[1]
         write_header()
+
+
+def _refuse_long_numbers(chunk: pd.DataFrame, values: np.ndarray) -> None:
+    large = np.abs(values) >= LARGEST_EXACT
+    for place in np.flatnonzero(large.any(0)):
+        column = chunk.iloc[:, int(place)][large[:, place]]
+        for cell in map(str, column.tolist()) if column.dtype.kind != "f" else ():
+            if re.fullmatch(WHOLE, cell) and f"{float(cell):.0f}" != cell.lstrip("+0"):
+                raise FlowzooError(
+                    f"A .npy file holds floats, which would change {cell[:40]} in column "
+                    f"'{column.name}'. Write .csv or .parquet."
+                )
 
 
 def _write_parquet(chunks: Iterable[pd.DataFrame], path: Path) -> None:
@@ -95,15 +105,17 @@ def _write_parquet(chunks: Iterable[pd.DataFrame], path: Path) -> None:
     with database() as (connection, scratch):
         parts, names = [], []
         try:
-            for index, chunk in enumerate(chunks):
-                names = [str(name) for name in chunk.columns]
+            for index, chunk in enumerate(map(plain, chunks)):
+                names, types = list(chunk.columns), chunk.attrs.pop(TYPES, {})
                 if len({name.lower() for name in names}) < len(names):
                     raise FlowzooError(
                         "Two column names differ only in case, which the Parquet writer cannot "
                         "keep. Write .csv instead."
                     )
                 part = scratch / f"{index}.parquet"
-                connection.from_df(chunk.set_axis(names, axis=1)).write_parquet(str(part))
+                table = connection.from_df(chunk)
+                terms = [restored(place, name, types.get(name)) for place, name in enumerate(names)]
+                (table.project(", ".join(terms)) if types else table).write_parquet(str(part))
                 parts.append(literal(part))
             if not names:
                 raise FlowzooError("A Parquet file needs a column, and there is none to write.")

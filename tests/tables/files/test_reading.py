@@ -85,6 +85,11 @@ def test_dialects_give_the_clean_result(read, content):
         ("a,b\n", {}, {"a": [], "b": []}),
         ("a;b\n1.234,5;1.000\n", {}, {"a": [1234.5], "b": [1000]}),
         ('a,b\n"1,5",-2.25\n', {}, {"a": [1.5], "b": [-2.25]}),
+        ("a,b\n1 234,5\n12 345 678.5,6\n", {}, {"a": [1234, 12345678.5], "b": [5, 6]}),
+        ("a;b\n1\u202f234,567;-1\u00a0000\n", {}, {"a": [1234.567], "b": [-1000]}),
+        ("a\n1 234\n12 345\n", {}, {"a": [1234, 12345]}),
+        ("a b\n1 234\n2 345\n", {}, {"a": [1, 2], "b": [234, 345]}),
+        ('a,b\n0.5,"3,1"\n1.125,"3,2"\n', {}, {"a": [0.5, 1.125], "b": [3.1, 3.2]}),
         ("a;b\n1,234;2\n", {"decimal": ","}, {"a": [1.234], "b": [2]}),
         ("a;b\n1,234;2\n", {"decimal": "."}, {"a": [1234], "b": [2]}),
         ("x\n1,5\n2,05\n", {"decimal": ","}, {"x": [1.5, 2.05]}),
@@ -133,12 +138,18 @@ def test_faulty_and_ambiguous_files_get_a_message(read, content, message):
         read(content)
 
 
+@pytest.mark.parametrize("end", ["", "\n", "\n\n"])
+def test_a_last_line_over_the_limit_is_an_error(read, end):
+    with pytest.raises(FlowzooError, match="line 1202 is past the limit"):
+        read(LONG + "1," + "y" * (17 << 20) + end)
+
+
 def test_paths_and_options_that_cannot_work(read, tmp_path):
     with pytest.raises(FlowzooError, match="folder"):
         read_table(tmp_path)
     with pytest.raises(FlowzooError, match="no such file"):
         read_table(tmp_path / "absent.csv")
-    for option in ("encoding", "separator", "decimal", "header", "skip"):
+    for option in ("encoding", "separator", "decimal", "header", "skip", "missing"):
         with pytest.raises(FlowzooError, match=f"data.{option}"):
             read(CLEAN, **{option: "wrong"})
 
@@ -216,9 +227,10 @@ def test_numbers_takes_every_numeric_dtype():
             "level": pd.Categorical([3, 5]),
             "mixed": np.array([True, " −inf "], dtype=object),
             "none": [None, None],
+            "spaced": ["1 234.5", ""],
         }
     )
-    expected = [[1, 2, np.nan, 3, 1, np.nan], [0, np.nan, 1, 5, -np.inf, np.nan]]
+    expected = [[1, 2, np.nan, 3, 1, np.nan, 1234.5], [0, np.nan, 1, 5, -np.inf, np.nan, np.nan]]
     np.testing.assert_array_equal(numbers(frame, "frame"), expected)
 
 

@@ -20,7 +20,8 @@ def test_floats_come_back_exactly(tmp_path, ending):
     frame = pd.DataFrame({"a": values[:, 0], "b": values[:, 1].astype(np.float32)})
     path = tmp_path / "k=1" / f"it's [a]*{ending}"
     write_table([frame[:0], frame[:7], frame[7:]], path)
-    np.testing.assert_array_equal(read_table(path).to_numpy(), frame.to_numpy(dtype=np.float64))
+    found = read_table(path).set_axis(["a", "b"], axis=1).astype({"b": np.float32})
+    pd.testing.assert_frame_equal(found, frame, check_exact=True)
     assert list(path.parent.iterdir()) == [path]
 
 
@@ -116,6 +117,27 @@ def test_numbers_read_back_exactly_however_they_are_chunked(tmp_path, ending):
 def test_a_lone_formula_among_numbers_stays_text(capsys, word):
     write_table([pd.DataFrame({"n": ["-1.5", word, "2"]})], None)
     assert capsys.readouterr().out == f"n\n-1.5\n'{word}\n2\n"
+
+
+@pytest.mark.parametrize("ending", ENDINGS[:-1])
+def test_every_dtype_is_written_as_its_values(tmp_path, ending):
+    when = pd.to_datetime(["2024-03-01 12:30", None])
+    columns = [
+        (when.normalize(), "2024-03-01"),
+        (when.tz_localize("UTC"), "2024-03-01 12:30:00+00"),
+        (pd.Categorical([7, None]), "7"),
+        (pd.Categorical(["=a", None]), "=a"),
+        (pd.array([0.1, None], dtype="Float32"), "0.1"),
+        (np.array([0.1, np.nan], dtype=np.float32), "0.1"),
+        (pd.array([True, None], dtype="boolean"), "true"),
+    ]
+    frame = pd.DataFrame(dict(enumerate(cells for cells, _ in columns)))
+    write_table([frame[1:], frame[:1]], tmp_path / f"t{ending}")
+    found = read_table(tmp_path / f"t{ending}", header=True, strings=list("0123456"))
+    assert list(found) == list("0123456")
+    assert found.iloc[0].isna().all()
+    for cell, (_, start) in zip(found.iloc[1], columns, strict=True):
+        assert cell.lower() in (start, start + ":00", start + " 00:00:00")
 
 
 def test_a_closed_pipe_ends_quietly():
