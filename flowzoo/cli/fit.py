@@ -1,7 +1,5 @@
 import os
 import shlex
-import signal
-import sys
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -24,7 +22,8 @@ def fit(
         str | None,
         typer.Option(
             metavar="NAME",
-            help="unf (the default for tables), nice (for images), cnf (the constrained flow, not "
+            help="any-order (the default for mixed tables), unf (for continuous ones), nice (for "
+            "images), cnf (the constrained flow, not "
             "the continuous one), or another that `flowzoo plugins` lists. A zoo model, a "
             "run folder or a model file is fine-tuned.",
         ),
@@ -54,7 +53,6 @@ def fit(
     ] = False,
 ) -> None:
     """Train a flow, and write it to a run folder."""
-    signal.signal(signal.SIGTERM, lambda number, _: sys.exit(128 + number))
     from flowzoo.api import configure
     from flowzoo.config.overrides import split_names
     from flowzoo.config.recipes import EXAMPLE

@@ -78,7 +78,7 @@ class Flow(nn.Module):
         return self._over_data(self._encode, x, context)
 
     def decode(self, z: Any, context: Any = None) -> Tensor:
-        """The rows whose latent values are z."""
+        """The rows whose latent values are `z`."""
         z = as_tensor(z, "latent values")
         if z.shape[-1:] != (self.features,):
             raise FlowzooError(
@@ -92,7 +92,7 @@ class Flow(nn.Module):
     def sample(
         self, n: int | Sequence[int] = 1, context: Any = None, temperature: float = 1.0
     ) -> Tensor:
-        """n rows, drawn with torch's global generator. `temperature` scales the latent spread.
+        """`n` rows, drawn with torch's global generator. `temperature` scales the latent spread.
 
         One context serves all rows. Contexts (k, c) give n rows for each: (n, k, ...).
         """
@@ -100,7 +100,10 @@ class Flow(nn.Module):
 
     @torch.no_grad()
     def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
-        """n rows of a table as a DataFrame, with the labels, types and steps of its columns."""
+        """`n` rows of a table as a DataFrame, with the labels, types and steps of its columns.
+
+        `temperature` is as in `sample`.
+        """
         context = self.codec.context_coder.check(context)
         rows = self.draw(n, context, temperature)
         if context is not None:
@@ -108,7 +111,7 @@ class Flow(nn.Module):
         return self.codec.sample_frame(rows.flatten(0, -2), context)
 
     def interpolate(self, start: Any, end: Any, steps: int = 10, context: Any = None) -> Tensor:
-        """`steps` rows from each start to its end, evenly along a line in z: (steps, ...)."""
+        """`steps` rows from each `start` to its `end`, evenly along a line in z: (steps, ...)."""
         first, last = self.encode(start, context), self.encode(end, context)
         shares = torch.linspace(0, 1, steps).to(first).view(-1, *[1] * max(first.ndim, last.ndim))
         return self.decode(first + shares * (last - first), context)

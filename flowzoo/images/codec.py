@@ -12,7 +12,7 @@ from flowzoo.errors import FlowzooError
 from flowzoo.flow.codec import Codec, Noise, as_tensor
 from flowzoo.flow.contracts import Shape
 from flowzoo.flow.noise import keyed_noise
-from flowzoo.images.pixels import channels_first, grey_levels
+from flowzoo.images.pixels import channels_first, grey_levels, opaque
 from flowzoo.tables.columns import Column
 from flowzoo.tables.context import GivenColumns
 
@@ -41,19 +41,24 @@ class ImageCodec(Codec):
     def check(self, data: Any) -> Tensor:
         given = as_tensor(data, "images")
         pixels = channels_first(given, self.shape)
-        if pixels.shape[-3:] != self.shape:
+        if self.shape[0] == 3 and pixels.shape[-3:] != self.shape:
+            pixels = channels_first(given, (4, *self.shape[1:]))  # with transparency
+        elif pixels.shape[-3:] == self.shape and pixels.dtype == torch.uint8:
+            return pixels
+        if pixels.shape[-3:] not in (
+            self.shape,
+            (self.shape[0] + (self.shape[0] == 3), *self.shape[1:]),
+        ):
             raise FlowzooError(
                 f"The model takes images of shape {self.shape} (channels, height, width), "
                 f"but the data have shape {tuple(given.shape)}."
             )
-        if pixels.dtype == torch.uint8:
-            return pixels
         array = pixels.detach().cpu().nan_to_num(0, torch.inf, -torch.inf)
-        levels = grey_levels(
-            array.float().numpy() if array.dtype == torch.bfloat16 else array.numpy()
-        )
-        # Still floats, so that a NaN stays one.
-        return torch.from_numpy(levels).to(pixels.device).where(~pixels.isnan(), torch.nan)
+        array = array.float() if array.dtype == torch.bfloat16 else array
+        levels = torch.from_numpy(opaque(grey_levels(array.numpy()))).to(pixels.device)
+        # Still floats if any is a NaN, so that it stays one.
+        gaps = pixels.isnan()[..., : self.shape[0], :, :]
+        return levels.float().masked_fill(gaps, torch.nan) if gaps.any() else levels
 
     def encode(self, rows: Tensor, noise: Noise = None) -> tuple[Tensor, Tensor]:
         if noise is None:

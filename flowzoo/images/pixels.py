@@ -48,30 +48,26 @@ def to_pixels(array: np.ndarray, source: str, size: tuple[int, int] | None = Non
     check_size(len(array), result, source)
     if array.dtype.kind not in "biuf":
         raise FlowzooError(f"{source}: pixels are numbers, but this array holds {array.dtype}.")
-    unit = _in_unit_range(array)
     pixels = np.empty((len(array), *result), dtype=np.uint8)
     step = max(1, BLOCK_VALUES // math.prod(array.shape[1:]))
     for start in range(0, len(array), step):
-        block = opaque(grey_levels(array[start : start + step], source, unit))
+        block = opaque(grey_levels(array[start : start + step], source))
         pixels[start : start + step] = [resized(i, size) for i in block] if size else block
     return pixels
 
 
-def _in_unit_range(array: np.ndarray) -> bool:
-    """Floats that are all 0 or 1 are black and white, not the two darkest greys."""
-    return array.dtype.kind in "bf" and not array.max(initial=0) > 1 + TOLERANCE
+def grey_levels(block: np.ndarray, source: str = "The data") -> np.ndarray:
+    """Whole numbers from 0 to 255, or those divided by 255, as uint8.
 
-
-def grey_levels(
-    block: np.ndarray, source: str = "The data", unit: bool | None = None
-) -> np.ndarray:
-    """Whole numbers from 0 to 255, or with `unit` those divided by 255, as uint8."""
+    Each image says for itself which it has, so that it does not depend on the others. Floats that
+    are all 0 or 1 are black and white, not the two darkest greys.
+    """
     if block.dtype == np.uint8:
         return block
-    unit = _in_unit_range(block) if unit is None else unit
-    scaled = block.astype(np.float64) * (255 if unit else 1)
+    unit = (block.max((-3, -2, -1), keepdims=True) <= 1 + TOLERANCE) & (block.dtype.kind in "bf")
+    scaled = block.astype(np.float64) * np.where(unit, 255, 1)
     levels = np.rint(scaled.clip(0, 255))
-    tolerance = HALF_TOLERANCE if unit and block.dtype == np.float16 else TOLERANCE
+    tolerance = HALF_TOLERANCE if block.dtype == np.float16 else TOLERANCE
     wrong = ~(np.abs(scaled - levels) <= tolerance)
     if wrong.any():
         raise FlowzooError(

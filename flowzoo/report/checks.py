@@ -62,7 +62,7 @@ def against_gaussian(flow: Flow, train: Rows, held: Rows) -> dict[str, Any] | No
 def calibration(flow: Flow, rows: Rows) -> dict[str, Any]:
     """Quantiles of z beside the prior's, and how many rows its likeliest regions hold."""
     x, context = _encoded(flow.codec, rows, noise=True)[0], flow.encode_context(rows.context)
-    x = x.to(flow.dtype).unflatten(1, flow.codec.shape)
+    x = flow.cast(x).unflatten(1, flow.codec.shape)
     size = flow.chunk_rows
     contexts = [None] * len(x) if context is None else context.split(size)
     z = torch.cat([flow.transform(a, b)[0] for a, b in zip(x.split(size), contexts, strict=False)])

@@ -2,6 +2,7 @@
 
 import base64
 import math
+import warnings
 from collections.abc import Callable, Iterable, Sequence
 from html import escape
 from pathlib import Path
@@ -79,8 +80,13 @@ def _draw(
     share(lambda: draw(flow, None, Rows(samples.values))[0])
     write_png(drawn[0], folder / runfolder.SAMPLES)
     for entry in entries("diagnostic"):
-        if figure := entry.value.figure(flow):
-            write_png(png(figure), folder / f"{entry.name}.png")
+        try:
+            picture = png(figure) if (figure := entry.value.figure(flow)) else None
+        except Exception as error:  # a plugin's fault must not cost every run its report
+            warnings.warn(f"The diagnostic '{entry.name}' could not draw: {error!r}", stacklevel=1)
+            continue
+        if picture:
+            write_png(picture, folder / f"{entry.name}.png")
     return "".join(map(_picture, drawn))
 
 

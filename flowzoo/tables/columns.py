@@ -13,7 +13,7 @@ Kind = Literal[
     "continuous", "positive", "bounded", "integer", "date", "category", "constant", "copy"
 ]
 POOL = "(other)"
-MOST_NAMED = 6
+MOST_NAMED, MOST_COUNTED = 6, 256
 
 
 @dataclass
@@ -64,6 +64,10 @@ class Column:
     cycles: bool = False
     dtype: str = ""
     label: Any = None
+
+    def __post_init__(self) -> None:
+        if self.span and not 0 <= self.span[1] - self.span[0] <= MOST_COUNTED:
+            raise ValueError(f"the span of '{self.name}' is too wide")
 
     @property
     def pooled(self) -> bool:

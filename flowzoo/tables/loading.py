@@ -1,5 +1,6 @@
 """A table's training rows, with the codec that they call for."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -11,14 +12,18 @@ from flowzoo.data.medium import Loaded, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.tables.codecs.table import TableCodec
 from flowzoo.tables.frames import is_frame, match_column, matcher, places_in
+from flowzoo.tables.infer import format1
 from flowzoo.tables.infer.kinds import How
 from flowzoo.tables.infer.schema import infer_codec
-from flowzoo.tables.rows import get_frame, labelled_names, to_rows
+from flowzoo.tables.rows import for_codec, get_frame, labelled_names, to_rows
 
 
 def load_table(
     train: Any, val: Any, codec: TableCodec | None, settings: DataSettings, seed: int, version: int
 ) -> Loaded:
+    if version == 1 and settings.missing is None:
+        settings = replace(settings, missing=format1.MISSING)
+    settings = for_codec(settings, codec)
     # A category that the user names is read as text, which keeps 007 apart from 7.
     texts = [name for name, kind in settings.kinds.items() if kind in ("category", "identifier")]
     frame = get_frame(train, settings, labelled_names(codec) if codec else texts)

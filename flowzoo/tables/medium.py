@@ -17,7 +17,7 @@ from flowzoo.tables.codecs.exact import ColumnLayer, ExactCodec
 from flowzoo.tables.codecs.spread import SpreadCodec
 from flowzoo.tables.codecs.table import Layout, TableCodec
 from flowzoo.tables.columns import plain_columns
-from flowzoo.tables.rows import get_frame, labelled_names, to_rows
+from flowzoo.tables.rows import for_codec, get_frame, labelled_names, to_rows
 
 WORDS, SAMPLE_ENDING, REPORT_ROWS = "a table", "csv", 5000
 MOST_SHOWN_COLUMNS = 60
@@ -49,7 +49,9 @@ def codec_for(codec: TableCodec, config: RunConfig) -> TableCodec:
 
 
 def read(data: Any, codec: TableCodec, settings: DataSettings) -> Rows:
-    return to_rows(get_frame(data, settings, labelled_names(codec)), codec, source_name(data))
+    return to_rows(
+        get_frame(data, for_codec(settings, codec), labelled_names(codec)), codec, source_name(data)
+    )
 
 
 def load(

@@ -1,6 +1,7 @@
 """From a file or an object in memory to the tensors that a table's codec takes."""
 
 from collections.abc import Collection
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +47,13 @@ def get_frame(data: Any, settings: DataSettings, strings: Collection[str] = ()) 
         data = pd.DataFrame(data if np.ma.isMA(data) else np.asarray(data), copy=False)
         data.attrs["named"] = False
     return without_marks(data.set_axis(names_of(data), axis=1), settings.missing)
+
+
+def for_codec(settings: DataSettings, codec: TableCodec | None) -> DataSettings:
+    """A later file has the training file's marks for an empty cell, unless others are named."""
+    if codec is None or settings.missing is not None:
+        return settings
+    return replace(settings, missing=codec.layout.missing)
 
 
 def labelled_names(codec: TableCodec) -> dict[str, list[str]]:

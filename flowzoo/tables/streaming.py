@@ -15,7 +15,7 @@ from flowzoo.tables.files import Chunk, read_chunks
 from flowzoo.tables.files.carried import TYPES
 from flowzoo.tables.files.filling import filled_column
 from flowzoo.tables.frames import places_in, to_frame
-from flowzoo.tables.rows import labelled_names, reader_options, to_rows
+from flowzoo.tables.rows import for_codec, labelled_names, reader_options, to_rows
 
 CHUNK_ROWS, CHUNK_CELLS = 1 << 16, 1 << 20
 
@@ -42,7 +42,9 @@ def stream(
     """Every row of the file. A cell that the model does not take goes through as it was."""
     ending = ".csv" if output is None else output.suffix.lower()
     size = min(most, chunk_rows(codec))
-    options: dict[str, Any] = reader_options(settings) | {"strings": labelled_names(codec)}
+    options: dict[str, Any] = reader_options(for_codec(settings, codec)) | {
+        "strings": labelled_names(codec)
+    }
     for chunk in read_chunks(path, rows=size, empty_rows=True, **options):
         rows = to_rows(chunk.values, codec, str(path), chunk.first_row, weighted=False)
         modelled = places_in(chunk.values, [column.name for column in codec.table])

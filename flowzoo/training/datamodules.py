@@ -78,15 +78,7 @@ class RowsDataModule(LightningDataModule):
 
 
 class _FromData(RowsDataModule):
-    """What the DataModules for tables and for images share.
-
-    Args:
-        train, val, test: each is data, a path, or a pair of data and context.
-        batch_size: the rows of one step, over all processes.
-        val_fraction: the share of `train` to hold out, without `val`.
-        seed: of that split, and of the batches.
-        flow: read a table by this flow's columns, which may be categories or have empty cells.
-    """
+    """What the DataModules for tables and for images share."""
 
     medium: str
 
@@ -130,7 +122,11 @@ class TableDataModule(_FromData):
     """Rows of numbers, from DataFrames, arrays, tensors or files.
 
     Args:
-        train, val, test, batch_size, val_fraction, seed, flow: as in its base class.
+        train, val, test: each is data, a path, or a pair of data and context.
+        batch_size: the rows of one step, over all processes.
+        val_fraction: the share of `train` to hold out, without `val`.
+        seed: of that split, and of the batches.
+        flow: read a table by this flow's columns, which may be categories or have empty cells.
     """
 
     medium = media.TABLE
@@ -140,7 +136,11 @@ class ImageDataModule(_FromData):
     """8-bit images, from arrays, tensors or folders.
 
     Args:
-        train, val, test, batch_size, val_fraction, seed, flow: as in its base class.
+        train, val, test: each is data, a path, or a pair of data and context.
+        batch_size: the rows of one step, over all processes.
+        val_fraction: the share of `train` to hold out, without `val`.
+        seed: of that split, and of the batches.
+        flow: read a table by this flow's columns, which may be categories or have empty cells.
     """
 
     medium = media.IMAGE

@@ -22,14 +22,13 @@ EXPORTED = {
     for name in module.__all__
     if inspect.isclass(value := getattr(module, name)) or inspect.isfunction(value)
 }
-INCOMPLETE = pytest.mark.xfail(strict=True, reason="Its docstring leaves out an argument.")
 FLOW_METHODS = [
     "log_prob",
     "encode",
-    pytest.param("decode", marks=INCOMPLETE),
-    pytest.param("sample", marks=INCOMPLETE),
-    pytest.param("sample_frame", marks=INCOMPLETE),
-    pytest.param("interpolate", marks=INCOMPLETE),
+    "decode",
+    "sample",
+    "sample_frame",
+    "interpolate",
     "distribution",
     "save",
 ]

@@ -35,6 +35,7 @@ class Layout:
         columns: in the file's order, the given ones too.
         context: how many unnamed values condition a row, if no column is given.
         weight: the name of the rows' weights.
+        missing: the marks for an empty cell that the user named, if she did.
         width: how many columns the training file had, those left out too.
     """
 
@@ -44,11 +45,13 @@ class Layout:
     width: int = 0
     rules: list[Rule] = field(default_factory=list)
     identifiers: list[Identifier] = field(default_factory=list)
+    missing: list[str] | None = None
 
     def describe(self) -> dict[str, Any]:
         columns = [{"name": c.name, "kind": c.kind} | _changed(c) for c in self.columns]
         described = {"type": "table", "columns": columns, "context": self.context}
         described |= {"weight": self.weight, "width": self.width or len(columns)}
+        described |= {} if self.missing is None else {"missing": self.missing}
         lists: dict[str, list[Any]] = {"rules": self.rules, "identifiers": self.identifiers}
         return described | {key: [*map(_changed, items)] for key, items in lists.items() if items}
 
@@ -61,6 +64,7 @@ class Layout:
             description["width"],
             [Rule(**rule) for rule in description.get("rules", [])],
             [Identifier(**identifier) for identifier in description.get("identifiers", [])],
+            description.get("missing"),
         )
 
 

@@ -16,6 +16,7 @@ from flowzoo.tables.infer.bounds import find_bounds, find_strays
 from flowzoo.tables.infer.kinds import LeftOut
 from flowzoo.tables.infer.labels import MOST_LEVELS, category, label_counts
 
+MISSING = ["NA", "N/A", "n/a", "#N/A", "NaN", "nan", "NAN", "-nan", "null", "NULL"]
 MOST_ATOMS = 8
 _DATE_NAME = re.compile(r"(?i)(^|[\W_])(date|day)($|[\W_])")
 

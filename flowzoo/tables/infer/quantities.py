@@ -5,13 +5,13 @@ from typing import Any
 
 import numpy as np
 
-from flowzoo.tables.columns import Column
+from flowzoo.tables.columns import MOST_COUNTED, Column
 from flowzoo.tables.frames import LAST_DIGITS
 from flowzoo.tables.infer import bounds, steps
 from flowzoo.tables.infer.labels import category
 
 SAMPLE = 200_000
-FEW_VALUES, MOST_COUNTED = 12, 256
+FEW_VALUES = 12
 MAJOR_SHARE, MOST_MAJOR, CODES_COVER = 0.005, 32, 0.98
 CROWD, CROWDED_SHARE = 20, 0.01
 

@@ -50,7 +50,12 @@ def infer_codec(
     if val is not None and all(match_column(matcher(names), name) is None for name in val):
         val = val.iloc[:, places_in(val, names, VALIDATION)].set_axis(names, axis=1)
     infer = infer_column if version > 1 else format1.infer_column
-    layout, values = Layout([], weight=weight, width=len(names)), {}
+    layout, values = (
+        Layout(
+            [], weight=weight, width=len(names), missing=settings.missing if version > 1 else None
+        ),
+        {},
+    )
     for name, label in zip(names, labels or names, strict=True):
         if name == weight:
             continue
