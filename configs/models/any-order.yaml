@@ -1,11 +1,11 @@
 # One autoregressive layer with exact probabilities for discrete values; the default for mixed tables.
 model:
-  width: 128
+  width: 96
   blocks: 2
   question_width: 96
-  bins: 16
-  dropout: 0.0
-  map: {name: logistic-mixture, components: 8}
+  bins: 32
+  dropout: 0.2
+  map: {name: logistic-mixture, components: 5}
   prior: normal
   layers:
     - name: any-order
@@ -16,13 +16,21 @@ model:
       bins: ${model.bins}
       dropout: ${model.dropout}
 optim:
-  objective: any-order
+  objective: {name: any-order, every: 3}
   name: muon
-  lr: 1.0e-2
-  muon_lr: 1.0e-2
+  lr: 3.0e-2
+  muon_lr: 2.0e-2
   warmup: 0.05
-  weight_decay: 0.1
-  effort: 8
+  weight_decay: 0.3
+  effort: 6
   average: 0.1
-  patience: 0.3
+  patience: 0.5
   bfloat16: auto
+cases:
+  - when: {max_rows: 20000}
+    optim: {objective: {every: 1}}
+  - when: {max_rows: 10000}
+    model: {dropout: 0.3}
+  - when: {max_rows: 3000}
+    model: {width: 64, question_width: 64, bins: 8, map: {components: 3}}
+    optim: {weight_decay: 1.0}

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from dataclasses import asdict, dataclass, replace
 from functools import cached_property
 from pathlib import Path
@@ -79,7 +80,14 @@ class Plan:
     @cached_property
     def config(self) -> RunConfig:
         """As far as it can be known before the data are read."""
-        return self.for_data(Facts(self.images))
+        try:
+            return self.for_data(Facts(self.images))
+        except FlowzooError as error:
+            if self.model is not None or self.images:
+                raise
+            with suppress(FlowzooError):  # the keys may be those of the other default model
+                return self.for_data(Facts(self.images, discrete=True))
+            raise error
 
     def for_data(self, facts: Facts) -> RunConfig:
         name = self.model

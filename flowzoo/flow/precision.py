@@ -7,10 +7,10 @@ from torch import Tensor, nn
 
 
 class KeepsPrecision(nn.Module):
-    """A module whose own buffers follow it to another device, but never to another dtype.
+    """A module whose own buffers follow it to another device, but never to another dtype."""
 
-    It takes no arguments.
-    """
+    def __init__(self) -> None:
+        super().__init__()
 
     def _apply(self, fn: Callable[[Tensor], Tensor], recurse: bool = True) -> Self:
         before = dict(self.named_buffers(recurse=False))

@@ -12,7 +12,12 @@ MAX_STEPS = 200
 
 
 def with_gradients(f: Increasing, x: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-    """The root x of f(x) = y, and log ∂x/∂y, with the gradients of the implicit function."""
+    """A root, and log ∂x/∂y, with the gradients of the implicit function.
+
+    Args:
+        f, y: as in `find_root`.
+        x: the root that it found.
+    """
     value, log_slope = f(x)
     error = value - y
     # A Newton step of length zero, which carries the gradient (dy − df) / f'.

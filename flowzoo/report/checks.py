@@ -69,7 +69,7 @@ def calibration(flow: Flow, rows: Rows) -> dict[str, Any]:
     prior = flow.prior(context).expand(torch.Size([len(z)]))
     repeats = max(1, min(20_000 // len(z), 4_000_000 // z.numel()))
     drawn = prior.sample((repeats,))
-    thresholds = prior.log_prob(drawn).flatten().quantile(1 - z.new_tensor(COVERAGES))
+    thresholds = prior.log_prob(drawn).flatten().quantile(1 - drawn.new_tensor(COVERAGES))
     weight = weights(rows) / weights(rows).sum()
     inside = weight @ (prior.log_prob(z)[:, None] >= thresholds).double()
     shares = torch.linspace(-3, 3, 61).erf().add(1).div(2).clamp(2 / z.numel(), 1 - 2 / z.numel())

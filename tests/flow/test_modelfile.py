@@ -35,7 +35,7 @@ def conditioner(description):
 @pytest.mark.parametrize(
     ("edit", "message"),
     [
-        (lambda d: d.update(format_version=2), "format version 2.*Upgrade"),
+        (lambda d: d.update(format_version=3), "format version 3.*Upgrade"),
         (lambda d: d["plugins"][0].update(name="new", package="their-flows"), "'new'.*their-flows"),
         (lambda d: conditioner(d).update(width=9), "does not fit"),
         (lambda d: conditioner(d).update(width=1_000_000), "larger model than it stores"),

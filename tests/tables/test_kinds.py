@@ -109,13 +109,10 @@ def test_what_is_left_out():
         }
     )
     data = loaded(frame)
-    assert [column.name for column in data.codec.columns] == ["x"]
-    assert [data.left_out[name] for name in ("row", "when", "spelt")] == [
-        "an identifier",
-        "dates",
-        "dates",
-    ]
-    assert list(frame) == ["x", *data.left_out], "the user's frame must stay whole"
+    kinds = [kind for _, kind, _ in data.codec.summary()]
+    assert kinds == ["continuous", *["identifier"] * 3, "date", "category", "category"]
+    assert data.left_out == {"nothing": "empty"}
+    assert len(list(frame)) == 8, "the user's frame must stay whole"
 
 
 def test_the_user_has_the_last_word(frame):
@@ -136,7 +133,7 @@ def test_the_user_has_the_last_word(frame):
         ({"kinds": {"normal": "positive"}}, "'normal' is outside its kind"),
         ({"kinds": {"share": "integer"}}, "'share' is outside its kind"),
         ({"kinds": {"normal": "categroy"}}, "Did you mean 'category'"),
-        ({"kinds": {"normal": "category"}}, "at most 1,000"),
+        ({"kinds": {"normal": "category"}}, "shared by 5 rows"),
         ({"kinds": {"normal": [3, 1]}}, "low, high"),
         ({"kinds": {"colour": "continuous"}}, "holds text"),
         ({"given": ["colur"]}, "Did you mean 'colour'"),
@@ -181,13 +178,13 @@ def test_samples_are_valid_rows_with_the_right_shares(flow, frame):
 @pytest.mark.parametrize(
     ("name", "value", "score"),
     [
-        ("skewed", -0.1, -math.inf),
-        ("share", 1.1, -math.inf),
+        ("skewed", -0.1, "unlikely"),
+        ("share", 1.1, "unlikely"),
         ("count", 1.5, -math.inf),
-        ("stars", 6, -math.inf),
-        ("dose", 0.2, -math.inf),
-        ("colour", "blue", -math.inf),
-        ("same", 0.2, -math.inf),
+        ("stars", 6, "unlikely"),
+        ("dose", 0.2, "unlikely"),
+        ("colour", "blue", "unlikely"),
+        ("same", 0.2, "unlikely"),
         ("kelvin", 0.0, -math.inf),
         ("share", math.nan, math.nan),
         ("colour", None, math.nan),
@@ -200,7 +197,14 @@ def test_samples_are_valid_rows_with_the_right_shares(flow, frame):
 )
 def test_a_later_row(flow, frame, name, value, score):
     found = flow.log_prob(frame[:1].assign(**{name: value})).item()
-    assert math.isfinite(found) if score == "finite" else found == pytest.approx(score, nan_ok=True)
+    if score == "unlikely":
+        assert 12 < flow.log_prob(frame[:1]).item() - found < 50
+    else:
+        assert (
+            math.isfinite(found)
+            if score == "finite"
+            else found == pytest.approx(score, nan_ok=True)
+        )
 
 
 def test_a_score_depends_on_the_row_alone_and_survives_saving(flow, frame):
@@ -251,7 +255,7 @@ def test_a_sum_is_derived_from_its_parts_and_a_partial_copy_is_blurred():
     frame = pd.DataFrame({"total": a + b, "a": a, "b": b, "some": np.where(b > 2, np.nan, a)})
     total, _, _, some = loaded(frame).codec.columns
     assert total.terms == pytest.approx({"a": 1, "b": 1})
-    assert (some.kind, some.step > 0) == ("positive", True)
+    assert (some.kind, some.blur > 0) == ("positive", True)
 
 
 def test_columns_that_only_look_special():

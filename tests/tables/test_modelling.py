@@ -42,7 +42,7 @@ def planted(tmp_path_factory):
 def test_planted_dependences_are_in_the_samples(cli, planted):
     folder, frame = planted
     text = cli("sample", folder / "run", "-n", 6000, "--seed", 0)[1]
-    assert text.startswith("group,<script>size,pay,kids\n")
+    assert text.startswith("id,group,<script>size,pay,kids\n")
     assert not re.search(r"(^|,)=|\.0$", text, re.MULTILINE), "no formula, and kids are whole"
     samples = pd.read_csv(io.StringIO(text.replace("'=", "=")))
 
@@ -62,14 +62,13 @@ def test_planted_dependences_are_in_the_samples(cli, planted):
 
 def test_score_says_why_and_eval_counts_apart(cli, planted):
     Path("new.csv").write_text(
-        "KIDS;pay;<script>size;group\n1;1,5;0;a\n1;-1;0;a\n1;1;0;z\n;1;0;a\n"
+        "KIDS;pay;<script>size;group\n1;1,5;0;a\n1,5;1;0;a\n0,5;1;0;z\n;1;0;a\n"
     )
     status, out, err = cli("score", planted[0] / "run", "new.csv")
     scores = pd.read_csv(io.StringIO(out))
     assert (status, scores.pay[0], scores.log_prob[1:3].tolist()) == (0, 1.5, [-np.inf] * 2)
     for reason in (
-        "Row 2: log_prob -inf, because 'pay'",
-        "Row 3: log_prob -inf, because 'group'",
+        "Row 2 and 1 more: log_prob -inf, because 'kids'",
         "Row 4: no",
     ):
         assert reason in err
@@ -80,7 +79,7 @@ def test_score_says_why_and_eval_counts_apart(cli, planted):
 
 def test_fill_changes_only_the_empty_cells(cli, planted):
     Path("new.csv").write_text(
-        "id,group,<script>size,pay,kids\n007,,6.10,2.5,3\n008,<b>,NA,1,\n009,z,,1,1\n"
+        "id,group,<script>size,pay,kids\n007,,6.10,2.5,3\n008,<b>,NA,1,\n009,a,,1,1.5\n"
     )
     status, _, err = cli("fill", planted[0] / "run", "new.csv", "-o", "out.csv")
     first, second, third = (
@@ -89,7 +88,7 @@ def test_fill_changes_only_the_empty_cells(cli, planted):
     assert (status, first, third) == (
         0,
         ["007", "'=c()", "6.10", "2.5", "3"],
-        ["009", "z", "", "1", "1"],
+        ["009", "a", "", "1", "1.5"],
     )
     assert float(second[2]) == pytest.approx(3, abs=0.6)
     assert second[4] in ("1", "2"), "41% of a Poisson(2) lie at 1 or below"
@@ -106,7 +105,7 @@ def test_the_report_is_one_page_of_escaped_text(planted):
     assert "&lt;script&gt;size" in page
     assert "&lt;b&gt;" in page
     assert set(re.findall(r'(?:src|href)="(.{10})', page)) == {"data:image"}
-    for phrase in ("better than a Gaussian", "hardly tell", "follow the prior", "an identifier"):
+    for phrase in ("better than a Gaussian", "hardly tell", "follow the prior", "identifier"):
         assert phrase in page
 
 

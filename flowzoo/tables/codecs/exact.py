@@ -115,12 +115,15 @@ class ExactCodec(TableCodec):
 
     def encode(self, rows: Tensor, noise: Noise = None) -> tuple[Tensor, Tensor]:
         rows = rows if rows.is_floating_point() else rows.double()
+        trained_on = self.training and isinstance(noise, Tensor)
         if noise is None and not self.alone:
             noise = self.own_noise(rows)
         elif not isinstance(noise, Tensor):
             noise = rows.new_full((len(rows), *self.shape), 0.5)
-        cells = self.cells.sort(rows)
         x, log_noise = self.placed(rows, noise)
+        if trained_on:  # those rows have been checked
+            return x, -log_noise
+        cells = self.cells.sort(rows)
         changed = (cells.beyond[:, self.constant] > 0).sum(1).double()
         return self.marked(x, cells), changed * math.log(UNLIKELY) - log_noise
 

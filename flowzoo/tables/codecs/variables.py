@@ -18,7 +18,12 @@ NONE = -1
 
 
 class Limits(NamedTuple):
-    """What other columns allow some: `forbidden` for each of their states, and their bounds."""
+    """What other columns allow some.
+
+    Args:
+        forbidden: for each row and each state of those columns, if any state is.
+        low, high: the bounds of their values.
+    """
 
     forbidden: Tensor | None
     low: Tensor
@@ -26,7 +31,11 @@ class Limits(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """A stretch of the line for each cell. It is a point for a continuous value's own cell."""
+    """A stretch of the line for each cell. A continuous value's own is a point.
+
+    Args:
+        start, end: its ends.
+    """
 
     start: Tensor
     end: Tensor

@@ -9,6 +9,7 @@ MOST_STRAYS, STRAY_SPREADS, STRAY_JUMP = 8, 1000, 100
 COMMON_ENDS = (1.0, 90.0, 100.0, 180.0, 360.0)
 ANGLES = (math.pi / 2, math.pi, 2 * math.pi)
 FEWEST_NEAR_AN_EDGE, SHARE_NEAR_AN_EDGE, THINNING, SPACINGS_TO_AN_EDGE = 30, 0.03, 1.6, 7
+NEAR_IN_ALL, FEWEST_UNIFORM, UNIFORM_DISTANCE, UNIFORM_KURTOSIS = 10, 80, 1.5, 2.1
 FENCE_MARGIN, FENCE_ROUNDING = 0.7, 0.2  # of the data's range
 
 
@@ -98,13 +99,25 @@ def _roundest(low: float, high: float) -> float:
     return candidate + 0.0
 
 
+def _is_uniform(values: np.ndarray) -> bool:
+    """By Kolmogorov's distance, and by tails too short for a bell's."""
+    if len(values) < FEWEST_UNIFORM or not np.ptp(values):
+        return False
+    shares = (np.sort(values) - values.min()) / np.ptp(values)
+    distance = np.abs(shares - np.linspace(0, 1, len(values))).max() * math.sqrt(len(values))
+    kurtosis = np.mean(((shares - shares.mean()) / shares.std()) ** 4)
+    return bool(distance < UNIFORM_DISTANCE and kurtosis < UNIFORM_KURTOSIS)
+
+
 def find_end(values: np.ndarray, step: float, min_count: int) -> float | None:
     """Where the values end at the top, if they do so without thinning out.
 
     In a tail the last few values lie much further apart than the few before them.
     """
     near = max(FEWEST_NEAR_AN_EDGE, int(SHARE_NEAR_AN_EDGE * len(values)))
-    if len(values) < 3 * near:
+    if len(values) < NEAR_IN_ALL * near:  # too few to see a tail, so all must be uniform
+        near = len(values) // 3 if _is_uniform(values) else 0
+    if not near:
         return None
     spread = values + step * np.random.default_rng(0).uniform(-0.5, 0.5, len(values))
     inner, outer, last = np.partition(spread, [-2 * near - 1, -near - 1, -1])[

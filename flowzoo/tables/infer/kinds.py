@@ -183,6 +183,11 @@ def _labels(
     shared = sum(counts[level] for level in levels if level != POOL)
     if wanted is None and 2 * shared < sum(counts.values()):
         return _identifier(column.name, cells)
+    if levels == [POOL]:
+        raise FlowzooError(
+            f"No label of column '{column.name}' is shared by {min_count} rows, so none can be "
+            "stored. Choose another kind for it, or lower data.min_count."
+        )
     column.soft = wanted != "constant"
     return category(column, levels, wanted)
 

@@ -13,7 +13,7 @@ from flowzoo.tables.infer.labels import category
 SAMPLE = 200_000
 FEW_VALUES = 12
 MAJOR_SHARE, MOST_MAJOR, CODES_COVER = 0.005, 32, 0.98
-CROWD, CROWDED_SHARE = 20, 0.01
+CROWD, CROWDED_SHARE, HEAPED_SHARE = 20, 0.01, 0.005
 
 
 def decimals(values: np.ndarray) -> list[float]:
@@ -91,7 +91,7 @@ def describe_numbers(
         column.kind = "integer"
     tame = ~np.isin(distinct, decimals(strays))
     column.step, column.origin = steps.find_step(distinct[tame], counts[tame])
-    column.step = max(column.step, column.kind == "integer")
+    column.step = max(column.step, 1.0 if column.kind == "integer" else 0.0)
     column.rounded = column.step > 0
     ends = np.sort(sample_of(usual))[[min(min_count, len(usual)) - 1, -min(min_count, len(usual))]]
     codes = [float(value) for value in decimals(strays) if (values == value).sum() >= min_count]
@@ -119,6 +119,8 @@ def _share(column: Column, distinct: np.ndarray, counts: np.ndarray, min_count: 
         column.heaps = steps.find_heaps(distinct, counts, column.step)
     grids = [column.step, *column.heaps]
     atoms = steps.find_atoms(distinct, counts, grids, column.origin, min_count)
+    if column.heaps:  # values that people chose follow no smooth curve
+        atoms |= counts >= max(HEAPED_SHARE * counts.sum(), CROWD, min_count)
     ends = np.isin(distinct, distinct[[0, -1]])
     major = atoms & (ends | (counts >= MAJOR_SHARE * counts.sum()))
     major &= ends | (counts > np.sort(np.append(counts * major, np.zeros(MOST_MAJOR)))[-MOST_MAJOR])

@@ -10,7 +10,7 @@ NEARLY_ALL = 0.995
 LARGEST_SHARE = 0.002  # of the rows that one value counts for, so that it decides nothing alone
 BEYOND_LUCK = 12  # nats
 MOST_HEAPS, HEAPS_IN_RANGE = 3, 6
-NEIGHBOURS, EXCESS, MOST_ATOMS = 8, 2.5, 256
+NEIGHBOURS, EXCESS, MOST_ATOMS = 8, 2.0, 256
 ROUND_NUMBERS = sorted(m * 10**k for m in (1, 2, 2.5, 5) for k in range(13))
 
 
@@ -101,7 +101,12 @@ def _excess(distinct: np.ndarray, counts: np.ndarray, step: float) -> np.ndarray
     others = np.sort(np.delete(windows, around, 1), 1)
     usual = np.minimum(others, others[:, [len(others[0]) * 3 // 4]]).mean(1)
     gaps = sliding_window_view(np.pad(np.diff(distinct), around, "symmetric"), 2 * around)
-    expected = usual * np.maximum(step / np.median(gaps, 1), 1e-6)
+    expected = usual * np.maximum(step / gaps.mean(1), 1e-6)
+    if step:  # the top of a smooth peak is no atom
+        adjacent = np.diff(distinct) < 1.5 * step
+        below, above = counts[:-1] * adjacent, counts[1:] * adjacent
+        beside = np.sqrt(np.append(above[0], below) * np.append(above, below[-1]))
+        expected = np.maximum(expected, beside)
     return np.where(counts >= EXCESS * expected, _gain(counts, expected), 0)
 
 

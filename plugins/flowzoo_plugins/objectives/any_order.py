@@ -51,5 +51,5 @@ class AnyOrderLikelihood(Objective):
             if step.number % self.every:
                 return scores
             shown = step.draws[:, 1:] < step.draws[:, :1].sqrt()
-            hidden = (layer.log_prob_given(x, shown, context) * ~shown).sum(1)
+            hidden = layer.log_prob_given(x, shown, context).sum(1)
         return scores + (hidden - hidden.detach())

@@ -17,9 +17,11 @@ from flowzoo_plugins.layers.any_order.numbers import (
     training_log_prob,
 )
 from flowzoo_plugins.layers.any_order.scales import Scales
+from flowzoo_plugins.layers.any_order.trend import Trend
+from flowzoo_plugins.layers.any_order.warp import Warp
 from flowzoo_plugins.maps.logistic_mixture import LogisticMixture
 
-KNOTS, FEWEST_SMOOTHED = 12, 8
+KNOTS, FEWEST_SMOOTHED, FEWEST_ORDINARY = 12, 8, 20
 LOGIT_LIMIT = 25.0
 FORBIDDEN = 10.0  # nats off a state that breaks a rule. The few samples left are drawn again
 PSEUDO_COUNT = 0.1
@@ -27,12 +29,19 @@ EDGE = 1e-15  # keeps a state's probabilities, and its noise, from their very en
 
 
 class Given(NamedTuple):
-    """What is known for the columns `at`: the network's outputs, the limits and the anchors."""
+    """What other columns say of some.
+
+    Args:
+        at: those columns.
+        outputs, limits: from the network, and from the rules.
+        anchors, trend: from `Scales` and `Trend`.
+    """
 
     at: slice
     outputs: Tensor
     limits: Limits
     anchors: Tensor
+    trend: tuple[Tensor, Tensor]
 
 
 class Heads(nn.Module):
@@ -44,7 +53,8 @@ class Heads(nn.Module):
     Args:
         variables: the columns.
         map: for the columns with numbers.
-        anchored: as in `Scales`.
+        context: how many values condition a row.
+        ordered: a column is given those before it, and not any others.
     """
 
     slot: Tensor
@@ -54,10 +64,11 @@ class Heads(nn.Module):
     numbered: Tensor
     place: Tensor
 
-    def __init__(self, variables: Variables, map: Map, anchored: bool) -> None:
+    def __init__(self, variables: Variables, map: Map, context: int, ordered: bool) -> None:
         super().__init__()
         self.variables, self.map = variables, map
-        self.scales = Scales(len(variables), anchored)
+        self.scales, self.warp = Scales(len(variables), ordered), Warp(len(variables))
+        self.trend = Trend(len(variables), context, ordered)
         slot, counts = slots(variables)
         ranked, numbered = torch.zeros(2, len(variables), dtype=torch.bool)
         ranked[variables.ranked], numbered[variables.numbered] = True, True
@@ -81,19 +92,28 @@ class Heads(nn.Module):
         self.register_buffer("place", torch.zeros(len(slot)))  # of each state, among the knots
         self.bias = nn.Parameter(torch.zeros(len(slot)))
 
-    def initialize(self, states: Tensor, values: Tensor) -> None:
+    def initialize(
+        self, states: Tensor, numbers: Tensor, values: Tensor, seen: Tensor, context: Tensor | None
+    ) -> None:
+        """`seen` are the values on the scale that the networks see."""
         variables = self.variables
-        self.scales.initialize(values, variables.numbered, variables.ranked)
+        ordinary = variables.kinds(states)[0]
+        wanted = ordinary | (ordinary.sum(0) < FEWEST_ORDINARY)
+        self.scales.initialize(values, variables.numbered, variables.ranked, wanted)
         counts = (states + variables.first).flatten().bincount(minlength=len(self.bias))
         self.bias.copy_(((counts + PSEUDO_COUNT) / len(states)).log())
         for column in variables.owner[self.smooth].unique().tolist():
             (own,) = (self.smooth & (variables.owner == column)).nonzero(as_tuple=True)
             ranks = variables.worth[own].argsort().argsort()
             self.place[own] = (ranks * (KNOTS - 1) / len(own)).to(self.place)
-        offsets = values - self.scales.anchor(values, slice(None))
-        t = self.scales(offsets[:, self.numbered], self.numbered)[0].nan_to_num()
+        positions = torch.lerp(*variables.cell(states, numbers), numbers % 1)
+        t = self.scales(positions - self.scales.anchor(values, slice(None)), slice(None))[0]
+        t = t.where(ordinary, torch.nan)
+        self.warp.initialize(t)
+        t = self.warp(t.nan_to_num(), slice(None))[0]
+        self.trend.initialize(seen, context, t.where(ordinary, torch.nan))
         if len(self.numbered):
-            self.map.initialize(t.to(self.bias), None)
+            self.map.initialize(t[:, self.numbered].to(self.bias), None)
 
     # States.
 
@@ -183,7 +203,9 @@ class Heads(nn.Module):
         columns = self._own(given.at)[1]
         offsets = torch.stack(list(stretch)).nan_to_num(posinf=1e150, neginf=-1e150) - given.anchors
         t, log_slope = self.scales(offsets[..., columns - given.at.start], columns)
-        return Stretch(*t), log_slope[0]
+        t, log_warp = self.warp(t, columns)
+        shift, spread = (part[:, columns - given.at.start] for part in given.trend)
+        return Stretch(*(t - shift) / spread), log_slope[0] + log_warp[0] - spread.log()
 
     def _allowed(self, given: Given, states: Tensor) -> Stretch:
         return self._standard(given, self.variables.allowed(states, given.limits, given.at))[0]
@@ -214,7 +236,8 @@ class Heads(nn.Module):
         """One column's numbers for z, (rows, 1), with their noise."""
         at = given.at
         ordinary, counted = self.variables.kinds(states, at)
-        positions = self.scales.inverse(of.position(z.where(ordinary, 0)), at) + given.anchors
+        t = given.trend[0] + given.trend[1] * of.position(z.where(ordinary, 0))
+        positions = self.scales.inverse(self.warp.inverse(t, at), at) + given.anchors
         numbers = self.variables.number_at(states, positions, at)
         if counted.any():
             noise = of.noise(self._cells(given, states, numbers)[0], z).nan_to_num()

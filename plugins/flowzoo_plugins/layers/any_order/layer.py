@@ -9,6 +9,7 @@ from torch import Tensor
 from flowzoo import ColumnLayer, Component, Count, FlowzooError, Fraction, Limits, Map, Range, Shape
 from flowzoo_plugins.layers.any_order.heads import Given, Heads
 from flowzoo_plugins.layers.any_order.network import Inputs, Network
+from flowzoo_plugins.layers.any_order.scales import Scales
 
 DEFAULT_MAP = "logistic-mixture"
 CHUNK_GAIN = 8  # a chunk takes hundreds of small operations, so it pays to make it large
@@ -29,7 +30,7 @@ class AnyOrder(ColumnLayer):
         width, blocks: units and gated residual blocks of the masked network.
         question_width: units of the second network.
         bins: of the piecewise-linear code through which the networks see a number.
-        dropout: the share of each block's units that training drops.
+        dropout: the share of the masked network's units that training drops.
 
     Example:
         >>> import flowzoo
@@ -56,17 +57,22 @@ class AnyOrder(ColumnLayer):
         super().__init__(shape, context)
         variables, count = self.variables, max(1, len(self.variables.numbered))
         self.all = slice(0, len(variables))
-        self.inputs, self.heads = Inputs(variables, bins), Heads(variables, map(count), True)
+        self.inputs, self.heads = (
+            Inputs(variables, bins),
+            Heads(variables, map(count), context, True),
+        )
         if self.heads.map.codomain is not Map.codomain:
             raise FlowzooError("The any-order layer needs a map onto the whole line.")
         sizes = self.inputs.sizes, self.heads.sizes
         self.network = Network(*sizes, context, width, blocks, dropout, ordered=True)
-        # Its scales are the plain ones, through which both networks see the values.
-        self.question_heads = Heads(variables, map(count), anchored=False)
+        self.scales = Scales(
+            len(variables), anchored=False
+        )  # through which the networks see values
+        self.question_heads = Heads(variables, map(count), context, ordered=False)
         self.question_heads.requires_grad_(self.on_table)
         if self.on_table:
             seen = context + len(variables)
-            self.questions = Network(*sizes, seen, question_width, blocks, dropout, ordered=False)
+            self.questions = Network(*sizes, seen, question_width, blocks, 0.0, ordered=False)
         self.register_buffer("answers", torch.tensor(False))
         largest = max(width, variables.starts[-1], *(sum(size) for size in sizes))
         self.footprint = max(largest, count * self.heads.map.footprint) // (
@@ -83,22 +89,32 @@ class AnyOrder(ColumnLayer):
         return states, noise, numbers, self.variables.values(states, numbers)
 
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
-        states, _, _, values = self._cells(x)
+        states, _, numbers, values = self._cells(x)
+        self.scales.initialize(values, [], [], values.isfinite())
+        t = self._standard(values, self.all)
         for heads in (self.heads, self.question_heads):
-            heads.initialize(states, values)
-        self.inputs.initialize(self.question_heads.scales(values, self.all)[0])
+            heads.initialize(states, numbers, values, t, context)
+        self.inputs.initialize(t)
 
-    def _seen(self, states: Tensor, values: Tensor, anchors: Tensor | None, at: slice) -> Tensor:
-        t = self.question_heads.scales(values, at)[0]
-        residual = t if anchors is None else self.heads.scales(values - anchors, at)[0]
+    def _standard(self, values: Tensor, at: slice) -> Tensor:
+        """The values on the scale that the networks see. A label has none, unless it is one of two."""
+        t = self.scales(values.nan_to_num(), at)[0]
+        return t.where(values.isfinite() & self.inputs.has_value[at], torch.nan)
+
+    def _seen(
+        self, states: Tensor, values: Tensor, t: Tensor, anchors: Tensor | None, at: slice
+    ) -> Tensor:
+        """Network inputs. There are `anchors` if the earlier columns are known."""
+        residual = t if anchors is None else self.heads.scales(values.nan_to_num() - anchors, at)[0]
+        residual = residual.where(t.isfinite(), 0)
         return self.inputs(states + self.variables.first[at], t, residual, at)
 
     def _given(self, states: Tensor, values: Tensor, context: Tensor | None) -> Given:
-        anchors = self.heads.scales.anchor(values, self.all)
-        outputs = self.network(self._seen(states, values, anchors, self.all), context)
+        anchors, t = self.heads.scales.anchor(values, self.all), self._standard(values, self.all)
+        outputs = self.network(self._seen(states, values, t, anchors, self.all), context)
         # Training rows break no rule, so forbidding states would cost time and teach nothing.
         limits = self.variables.limits(states, values, self.all, bounds_only=self.training)
-        return Given(self.all, outputs, limits, anchors)
+        return Given(self.all, outputs, limits, anchors, self.heads.trend(t, context, self.all))
 
     def log_prob(self, x: Tensor, context: Tensor | None) -> Tensor:
         """Of each row's cells, under a normal prior. It is quicker than going through z."""
@@ -125,13 +141,15 @@ class AnyOrder(ColumnLayer):
         of_numbers = {column: next(wanted) for column in variables.numbered}
         states = y.new_zeros(len(y), len(variables), dtype=torch.long)
         values = y.new_full(states.shape, torch.nan, dtype=torch.float64)
+        t = values.clone()
         steps = self.network.steps(heads.bias.new_empty(len(y), 0), context)
         outputs, placed, numbers = next(steps), [], []
         log_det = values.new_zeros(len(y), 1)
         for column in range(len(variables)):
             at = slice(column, column + 1)
             limits = variables.limits(states, values, at)
-            given = Given(at, outputs, limits, heads.scales.anchor(values, at))
+            anchors, trend = heads.scales.anchor(values, at), heads.trend(t, context, at)
+            given = Given(at, outputs, limits, anchors, trend)
             state, number = states[:, at].clone(), torch.zeros_like(given.anchors)
             if column in of_states:
                 chances = heads.chances(given)
@@ -144,32 +162,35 @@ class AnyOrder(ColumnLayer):
                 log_det = log_det - heads.number_to_normal(given, state, number, of)[1]
             value = variables.values(state, number, at)
             if torch.is_grad_enabled():  # the backward pass needs them as they were
-                states, values = states.clone(), values.clone()
-            states[:, at], values[:, at] = state, value
+                states, values, t = states.clone(), values.clone(), t.clone()
+            states[:, at], values[:, at], t[:, at] = state, value, self._standard(value, at)
             if column + 1 < len(variables):
-                outputs = steps.send(self._seen(state, value, given.anchors, at))
+                outputs = steps.send(self._seen(state, value, t[:, at], anchors, at))
         x = torch.cat([*placed, *numbers], 1)
         return x.to(y.dtype).view_as(y), log_det[:, 0].to(y.dtype)
 
     # Any column given any others.
 
     def _asked(
-        self, states: Tensor, values: Tensor, shown: Tensor, context: Tensor | None
-    ) -> Tensor:
-        seen = self._seen(states, values, None, self.all)
-        flags = shown.to(seen.dtype)
-        seen = seen * flags.T.repeat_interleave(
-            shown.new_tensor(self.inputs.sizes, dtype=torch.long), 0
+        self, states: Tensor, values: Tensor, shown: Tensor, context: Tensor | None, at: slice
+    ) -> Given:
+        variables, starts = self.variables, self.question_heads.starts
+        t = self._standard(values, self.all)
+        seen = self._seen(states, values, t, None, self.all)
+        flags, sizes = shown.to(seen.dtype), states.new_tensor(self.inputs.sizes)
+        seen = seen * flags.T.repeat_interleave(sizes, 0)
+        outputs = self.questions(seen, flags if context is None else torch.cat([context, flags], 1))
+        limits = Limits(None, variables.low[None, at], variables.high[None, at])
+        trend = self.question_heads.trend(t.masked_fill(~shown, torch.nan), context, at)
+        return Given(
+            at, outputs[starts[at.start] : starts[at.stop]], limits, t.new_zeros(1, 1), trend
         )
-        return self.questions(seen, flags if context is None else torch.cat([context, flags], 1))
 
     def log_prob_given(self, x: Tensor, shown: Tensor, context: Tensor | None) -> Tensor:
-        """Of each cell given the `shown` ones of its row, (rows, columns)."""
+        """Of each hidden cell given the `shown` ones of its row, (rows, columns)."""
         states, _, numbers, values = self._cells(x)
-        limits = Limits(None, self.variables.low[None], self.variables.high[None])
-        outputs = self._asked(states, values, shown, context)
-        given = Given(self.all, outputs, limits, values.new_zeros(()))
-        return self.question_heads.log_prob(given, states, numbers)
+        given = self._asked(states, values, shown, context, self.all)
+        return self.question_heads.log_prob(given, states, numbers) * ~shown
 
     def answer(
         self, x: Tensor, shown: Tensor, column: int, z: Tensor, context: Tensor | None
@@ -180,26 +201,23 @@ class AnyOrder(ColumnLayer):
             )
         variables, heads, at = self.variables, self.question_heads, slice(column, column + 1)
         states, _, _, values = self._cells(x)
-        outputs = self._asked(states, values, shown, context)[
-            heads.starts[column] : heads.starts[column + 1]
-        ]
         known = states.masked_fill(~shown, -1), values.masked_fill(~shown, torch.nan)
-        limits = variables.limits(*known, at, any_order=True)
-        chances = heads.chances(Given(at, outputs, limits, values.new_zeros(())))
-        chances = (
-            chances * (torch.arange(len(chances)).to(x.device) != variables.empty[column])[:, None]
-        )
+        given = self._asked(states, values, shown, context, at)
+        given = given._replace(limits=variables.limits(*known, at, any_order=True))
+        chances = heads.chances(given)
+        chances[variables.empty[column] : variables.empty[column] + 1] = 0
         chances = chances / chances.sum(0)
-        states, draws = heads.state_at(chances, z[0])[0], z.shape[2]
-        numbers = torch.zeros_like(z[1])
+        states, numbers = heads.state_at(chances, z[0])[0], torch.zeros_like(z[1])
         if column in variables.numbered:
-            low, high = (side.expand(len(x), 1).repeat_interleave(draws, 0) for side in limits[1:])
-            given = Given(
-                at,
-                outputs.repeat_interleave(draws, 1),
-                Limits(None, low, high),
-                values.new_zeros(()),
+
+            def each(part: Tensor) -> Tensor:
+                return part.expand(len(x), -1).repeat_interleave(z.shape[2], 0)
+
+            limits = Limits(None, each(given.limits.low), each(given.limits.high))
+            trend = each(given.trend[0]), each(given.trend[1])
+            given, flat = (
+                Given(at, each(given.outputs.T).T, limits, given.anchors, trend),
+                states.view(-1, 1),
             )
-            flat = states.reshape(-1, 1)
             numbers = heads.number_at(given, flat, z[1].reshape(-1, 1), heads.numbers(given, flat))
         return states, numbers.view_as(states), chances.T

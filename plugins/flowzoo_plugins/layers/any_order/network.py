@@ -12,6 +12,7 @@ from flowzoo import Conditioner, Variables, coarse
 from flowzoo_plugins.conditioners.masked import INPUT_LIMIT, Masked, Stream, clipped
 
 NARROWEST_BIN = 0.01
+SIZE_WITH_TWO_LEVELS = 4  # with the states for a new label and an empty cell
 
 
 def slots(variables: Variables) -> tuple[Tensor, list[int]]:
@@ -43,6 +44,7 @@ class Inputs(nn.Module):
     slot: Tensor
     edges: Tensor
     ranked: Tensor
+    has_value: Tensor
     places: Tensor
 
     def __init__(self, variables: Variables, bins: int) -> None:
@@ -50,7 +52,8 @@ class Inputs(nn.Module):
         slot, counts = slots(variables)
         ranked = torch.zeros(len(variables), dtype=torch.bool)
         ranked[variables.ranked] = True
-        ranked &= torch.tensor(counts) != 4  # a number with two levels is said by its state
+        has_value = ranked | (torch.tensor(variables.sizes) == SIZE_WITH_TWO_LEVELS)
+        ranked &= torch.tensor(variables.sizes) != SIZE_WITH_TWO_LEVELS  # its state says it all
         ranked[variables.numbered] = True
         self.sizes = (torch.tensor(counts) + ranked * (2 + bins)).tolist()
         self.starts = [0, *accumulate(self.sizes)]
@@ -59,6 +62,7 @@ class Inputs(nn.Module):
         buffers = {
             # Without states a column writes its 1 where its first value then goes.
             "slot": slot + starts[variables.owner],
+            "has_value": has_value,
             "ranked": ranked.nonzero()[:, 0],
             "places": (starts + torch.tensor(counts))[ranked, None] + torch.arange(2 + bins),
         }

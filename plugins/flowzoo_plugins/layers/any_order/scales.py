@@ -1,15 +1,17 @@
 """The scale on which each column's values are about standard normal."""
 
+import math
+
 import torch
 from torch import Tensor
 
 from flowzoo import KeepsPrecision, choose_bend, coarse
 
 QUANTILES = (0.001, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.999)
-STRAIGHT, BENDS = 16.0, (1 / 256, 1 / 32, 1 / 4, 1, 4)  # in standard deviations
+STRAIGHT, BENDS = 8.0, (1 / 256, 1 / 32, 1 / 4, 1.5)  # in standard deviations
 PARENTS, MOST_ANCHORED = 3, 256
 TIGHT, WORTH_A_PARENT, TIGHTEST = 0.01, 0.8, 1e-4  # shares of the variance, and of the spread
-LARGEST = 700.0  # whose sinh a float64 holds
+FAR = 1e100  # beyond which asinh goes on in a line, so that its inverse cannot overflow
 
 
 def _spread(values: Tensor) -> Tensor:
@@ -45,14 +47,16 @@ class Scales(KeepsPrecision):
         self.register_buffer("parents", torch.zeros(size, dtype=torch.long))
         self.register_buffer("weights", torch.zeros(size, dtype=torch.float64))
 
-    def initialize(self, values: Tensor, numbered: list[int], ranked: list[int]) -> None:
-        """Fit to (rows, columns), which is NaN where a cell has no value."""
+    def initialize(
+        self, values: Tensor, numbered: list[int], ranked: list[int], wanted: Tensor
+    ) -> None:
+        """Fit to the `wanted` cells of (rows, columns), which is NaN where a cell has no value."""
         whole = _spread(values)
         self.usual.copy_(coarse(values.nanmean(0).nan_to_num(), whole))
         if self.parents.shape[1] and len(ranked) <= MOST_ANCHORED:
             for column in numbered:
-                self._anchor(values, column, [i for i in ranked if i < column])
-        values = values - self.anchor(values, slice(None))
+                self._anchor(values[wanted[:, column]], column, [i for i in ranked if i < column])
+        values = (values - self.anchor(values, slice(None))).where(wanted, torch.nan)
         spread = coarse(_spread(values).maximum(TIGHTEST * whole))
         centers = values.nanquantile(values.new_tensor(QUANTILES), dim=0).nan_to_num()
         pairs = [(centers[len(centers) // 2], STRAIGHT), *((c, b) for c in centers for b in BENDS)]
@@ -105,9 +109,12 @@ class Scales(KeepsPrecision):
     def forward(self, offsets: Tensor, at: slice | Tensor) -> tuple[Tensor, Tensor]:
         """t for values less their anchors, and log ∂t/∂value."""
         u = (offsets - self.center[at]) / self.scale[at]
-        log_slope = -u.hypot(u.new_ones(())).log() - (self.scale[at] * self.std[at]).log()
-        return (u.asinh() - self.mean[at]) / self.std[at], log_slope
+        near = u.clamp(-FAR, FAR)
+        log_slope = -near.square().log1p() / 2 - (self.scale[at] * self.std[at]).log()
+        return (near.asinh() + (u - near) / FAR - self.mean[at]) / self.std[at], log_slope
 
     def inverse(self, t: Tensor, at: slice | Tensor) -> Tensor:
-        u = (t * self.std[at] + self.mean[at]).clamp(-LARGEST, LARGEST).sinh()
+        bent = t * self.std[at] + self.mean[at]
+        near = bent.clamp(-math.asinh(FAR), math.asinh(FAR))
+        u = near.sinh() + (bent - near) * (FAR * (bent != near).double())
         return u * self.scale[at] + self.center[at]
