@@ -108,10 +108,10 @@ class Run:
             return Outcome(media.read_model(folder / runfolder.MODEL), config, folder, metrics)
 
         batches = _started(run)
-        untrained = copy_of(flow) if config.optim.patience else None
         measure = Measurements(flow, data.val, config.metrics, media.true_density(config.data))
         floor = score_floor(flow, data.val)
         module = FlowModule(flow, floor=floor, **module_settings(config.optim))
+        untrained = copy_of(flow) if config.optim.patience else None
         folder, tracker = folder or self._new_folder(config), None
         if folder and first:
             folder = stack.enter_context(runfolder.held(folder, numbered=self.folder is None))

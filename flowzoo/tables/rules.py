@@ -74,10 +74,11 @@ class Rules(nn.Module):
         for k, (rule, where) in enumerate(zip(self.rules, self.places, strict=True)):
             if rule.kind == "order":
                 found.append(rows[:, where[0]] > rows[:, where[1]])
+            elif rule.kind == "one-of":
+                ones = states.new_tensor([self.on[i] for i in where])
+                found.append((states[:, where] == ones).sum(1) != 1)
             else:
-                found.append(
-                    self.forbids(k, where[-1], states).gather(1, states[:, where[-1:]])[:, 0]
-                )
+                found.append(self.tables[k].get_buffer("forbidden")[states[:, where].unbind(1)])
         return found
 
     def forbids(self, rule: int, column: int, states: Tensor) -> Tensor:

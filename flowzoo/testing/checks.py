@@ -87,8 +87,9 @@ def check_round_trip(flow: Flow) -> None:
         x, context = _rows(flow, 64, spread), _contexts(flow, 64)
         back = flow.decode(flow.encode(x, context), context)
         supported = flow.log_prob(x, context) != -math.inf
-        size = x.double().flatten(1).norm(dim=1)
-        error = (back.double() - x.double()).flatten(1).norm(dim=1) / size.where(size > 0, 1)
+        size = x.double().nan_to_num().flatten(1).norm(dim=1)
+        change = (back.double() - x.double()).masked_fill(back.isnan() & x.isnan(), 0)
+        error = change.flatten(1).norm(dim=1) / size.where(size > 0, 1)
         worst = error.masked_fill(~supported, 0).max()
         _require(worst < 1e-6, f"The round trip at {spread:g} σ is off by {worst:.2g} of a row.")
 
@@ -130,11 +131,14 @@ def check_missing(flow: Flow) -> None:
     _require(not clean.isnan().any(), "A finite row scores NaN.")
     alone = torch.cat([flow.log_prob(row[None], context) for row in x])
     _require(torch.allclose(alone, clean, 1e-9), "A row's score depends on its batch.")
-    spoilt = x / 255 if flow.codec.discrete else x.clone()
+    spoilt = x.to(torch.float64, copy=True)
     spoilt[0].view(-1)[-1] = math.nan
     scores = flow.log_prob(spoilt, context)
-    _require(scores[0].isnan(), "A row with NaN scores a number.")
-    _require(flow.encode(spoilt, context)[0].isnan().all(), "A row with NaN encodes to numbers.")
+    if flow.codec.encode(spoilt)[0].isnan().any():  # or NaN is an empty cell, which is modelled
+        _require(scores[0].isnan(), "A row with NaN scores a number.")
+        _require(
+            flow.encode(spoilt, context)[0].isnan().all(), "A row with NaN encodes to numbers."
+        )
     _require(torch.allclose(scores[1:], clean[1:], 1e-9), "A row with NaN spoils the others.")
     if not flow.codec.discrete:
         z = torch.full((1, flow.features), math.nan)

@@ -44,13 +44,20 @@ class ColumnLayer(Layer):
         )
 
     def answer(
-        self, x: Tensor, shown: Tensor, column: int, z: Tensor, context: Tensor | None
+        self,
+        x: Tensor,
+        shown: Tensor,
+        binding: Tensor,
+        column: int,
+        z: Tensor,
+        context: Tensor | None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         """A column's distribution given any others, if its cell is not empty.
 
         Args:
             x: encoded rows.
             shown: which of their columns are known, (rows, columns).
+            binding: those, and any others with which the answer must keep the rules.
             column: the one asked for.
             z: standard normal values for its state and its number, (2, rows, draws).
             context: the encoded context.

@@ -12,7 +12,7 @@ from flowzoo.tables.codecs.forms import limits
 from flowzoo.tables.codecs.lattices import Lattice, Lattices, lattices_of
 from flowzoo.tables.columns import Column, plain_columns
 from flowzoo.tables.rules import Rule, Rules
-from flowzoo.tables.states import ORDINARY, States
+from flowzoo.tables.states import ORDINARY, UNKNOWN, States
 
 NONE = -1
 
@@ -217,7 +217,9 @@ class Variables(KeepsPrecision):
         targets = [
             (k, column)
             for k, where in enumerate(self.rules.places)
-            for column in (where if any_order else [max(where)])
+            for column in (
+                where if any_order or self.rules.rules[k].kind == "one-of" else [max(where)]
+            )
             if at.start <= column < at.stop
             if not bounds_only or self.rules.rules[k].kind == "order"
         ]
@@ -238,8 +240,10 @@ class Variables(KeepsPrecision):
             else:
                 own = torch.arange(self.sizes[column], device=states.device)
                 own = own.where(own <= self.empty[column], ORDINARY)
-                start = self.starts[column] - offset
-                forbidden[:, start : start + len(own)] |= self.rules.forbids(k, column, named)[
+                start, known = self.starts[column] - offset, named
+                if not any_order and column < max(self.rules.places[k]):
+                    known = named.masked_fill(self.first > self.starts[column], UNKNOWN)
+                forbidden[:, start : start + len(own)] |= self.rules.forbids(k, column, known)[
                     :, own
                 ]
         low, high = low.maximum(floors), high.minimum(ceilings)

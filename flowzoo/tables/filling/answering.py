@@ -20,9 +20,6 @@ class Answering(Imputer):
     def __init__(self, flow: Flow) -> None:
         super().__init__(flow)
         self.codec, self.layer = cast(ExactCodec, flow.codec), cast(ColumnLayer, flow.layers[0])
-        rules = self.codec.variables.rules
-        strict = zip(rules.rules, rules.places, strict=True)
-        self.ruled = {i for rule, where in strict if rule.kind != "apart" for i in where}
         counts = torch.arange(POINTS, dtype=torch.float64)
         self.even = torch.special.ndtri(
             (torch.stack([counts, counts * STRIDE % POINTS]) + 0.5) / POINTS
@@ -33,25 +30,27 @@ class Answering(Imputer):
         filled, varying = rows.clone(), self.codec.varying
         for i in self.codec.constant:
             filled[:, i] = self.codec.columns[i].points[0]
-        # A median or a mode is given what the row had. Only rules make it look at other fillings.
-        order = torch.randperm(len(varying)).tolist() if draws else range(len(varying))
         size = min(self.flow.chunk_rows, DRAWS_AT_ONCE // (1 if draws else POINTS))
-        for column in sorted(order, key=lambda column: not draws and column in self.ruled):
+        for column in torch.randperm(len(varying)).tolist() if draws else range(len(varying)):
             (gaps,) = rows[:, varying[column]].isnan().nonzero(as_tuple=True)
             for part in gaps.split(size) if len(gaps) else ():
-                values = self._answer(rows[part], given[part], column, bool(draws))
-                filled[part, varying[column]] = values
-                if draws or column in self.ruled:
-                    rows[part, varying[column]] = values
+                # A median or a mode is given what the row had. Only the rules see other fillings.
+                shown = ~(filled if draws else rows)[part][:, varying].isnan()
+                answers = self._answer(filled[part], shown, given[part], column, bool(draws))
+                filled[part, varying[column]] = answers
         return filled.unflatten(0, (-1, draws or 1))
 
-    def _answer(self, rows: Tensor, given: Tensor, column: int, drawn: bool) -> Tensor:
+    def _answer(
+        self, rows: Tensor, shown: Tensor, given: Tensor, column: int, drawn: bool
+    ) -> Tensor:
         codec, at = self.codec, slice(column, column + 1)
         x = codec.placed(rows, rows.new_full((len(rows), *codec.shape), 0.5))[0]
         z = rows.new_empty(2, len(rows), 1).normal_() if drawn else self.even[:, None].to(rows)
-        shown = ~rows[:, codec.varying].isnan()
+        binding = ~rows[:, codec.varying].isnan()
         z = z.expand(2, len(rows), -1)
-        states, numbers, chances = self.layer.answer(x, shown, column, z, self.context(given))
+        states, numbers, chances = self.layer.answer(
+            x, shown, binding, column, z, self.context(given)
+        )
         if not drawn and codec.columns[codec.varying[column]].levels:
             states, numbers = chances.argmax(1, keepdim=True), numbers[:, :1]
         values = codec.variables.values(states.reshape(-1, 1), numbers.reshape(-1, 1), at)

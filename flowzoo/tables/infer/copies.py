@@ -7,7 +7,6 @@ import torch
 
 from flowzoo.tables.codecs.cells import Cells
 from flowzoo.tables.columns import Column
-from flowzoo.tables.infer.steps import on_step
 
 EXACT = 1e-6
 TOLERANCE, BLUR = 1e-4, 0.02  # of the column's spread
@@ -64,24 +63,20 @@ def mark_copies(
             tolerance=float(f"{min(TOLERANCE * spread, 0.25 if whole else math.inf):.2g}"),
         )
         copy.dates, copy.label = column.dates, column.label
-        # Rounding a copy as its column was rounded takes off the noise of adding.
-        copy.rounded = (
-            column.rounded
-            and column.step > 0
-            and all(
-                source.rounded
-                and on_step(
-                    np.array([weight * source.step, weight * source.origin, offset]), column.step
-                ).all()
-                for source, weight in ((columns[i], copy.terms[columns[i].name]) for i in terms)
-            )
-        )
-        copy.step = column.step if copy.rounded and not whole else copy.step
+        if _on_the_same_steps(column, sources, offset):  # which takes off the noise of adding
+            copy.rounded, copy.step = True, copy.step or column.step
         safe = len(terms) == 1 or _stays_within(column, sources, offset, rows[:, target])
         if safe and not any(columns[i].given for i in relation) and _holds(copy, values):
             columns[target] = copy
         elif not column.counted:
             setattr(column, blur, max(column.step, float(f"{BLUR * spread:.2g}")))
+
+
+def _on_the_same_steps(column: Column, sources: list[tuple[Column, float]], offset: float) -> bool:
+    if not all(each.rounded for each in (column, *(source for source, _ in sources))):
+        return False
+    parts = [offset, *(weight * v for s, weight in sources for v in (s.step, s.origin))]
+    return all(abs(part / column.step - round(part / column.step)) < EXACT for part in parts)
 
 
 def _range(column: Column) -> tuple[float, float]:

@@ -130,7 +130,8 @@ def _may_be_dates(name: str, cells: pd.Series, how: How) -> bool:
     # A few labels that are all shared are as well a category, however they are meant.
     counts = cells.value_counts()
     few = len(counts) <= FEW_VALUES and counts.min() >= how.min_count
-    return not few and not holds_numbers(cells[:LOOKED_AT].dropna())
+    some = cells.dropna()[:LOOKED_AT]
+    return not few and (not holds_numbers(some) or bool(some.str.fullmatch(r"(19|20)\d{6}").all()))
 
 
 def look_like_labels(cells: pd.Series) -> bool:
@@ -188,6 +189,10 @@ def _labels(
             f"No label of column '{column.name}' is shared by {min_count} rows, so none can be "
             "stored. Choose another kind for it, or lower data.min_count."
         )
+    if isinstance(cells.dtype, pd.CategoricalDtype) and cells.dtype.ordered:
+        ranks = {str(level): k for k, level in enumerate(cells.dtype.categories)}
+        levels.sort(key=lambda level: ranks.get(str(level), len(ranks)))
+        column.dtype = "ordered"
     column.soft = wanted != "constant"
     return category(column, levels, wanted)
 

@@ -75,11 +75,16 @@ class _Search:
         for axis, column in enumerate(others):
             pool = [column.levels.index(POOL) + 1] if column.pooled else []
             exact.swapaxes(0, axis)[[ORDINARY, *pool]] = False
+        filled = np.ones_like(exact)  # an empty cell need not fix anything
+        for axis in range(len(others)):
+            filled.swapaxes(0, axis)[-1] = False
         for most in (FIRST_LOOK, SECOND_LOOK, self.rows):
             counts = self._counts(columns, most)
             inside = counts * exact.reshape(-1, 1)
-            if ((inside > 0).sum(1) > 1).any():
+            mixed = (inside > 0).sum(1) > 1
+            if (mixed & filled.ravel()).any():
                 return None
+        inside[mixed] = 0
         shares, rows = inside.sum(0) / max(inside.sum(), 1), inside.sum(1)
         listed = np.flatnonzero(rows >= max(self.min_count, 2))
         evidence = -((rows[listed] - 1) * np.log(shares[inside[listed].argmax(1)])).sum()

@@ -171,7 +171,7 @@ def _relate(
     placed = np.nan_to_num((ranks - ranks.mean()).to_numpy())
     for i, column in enumerate(columns):
         if column.labelled and not column.given:
-            if len(column.levels) > 2 and placed.shape[1]:
+            if len(column.levels) > 2 and placed.shape[1] and column.dtype != "ordered":
                 before = column.levels
                 order_levels(column, sample[:, i], placed)
                 places = np.array([*map(column.levels.index, before), np.nan])

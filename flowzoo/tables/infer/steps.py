@@ -7,7 +7,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 
 MOST_DIGITS = 12  # beyond which a decimal is only a float's rounding noise
 NEARLY_ALL = 0.995
-LARGEST_SHARE = 0.002  # of the rows that one value counts for, so that it decides nothing alone
+LARGEST_SHARE = 0.05  # of the rows that one value counts for, so that it decides nothing alone
 BEYOND_LUCK = 12  # nats
 MOST_HEAPS, HEAPS_IN_RANGE = 3, 6
 NEIGHBOURS, EXCESS, MOST_ATOMS = 8, 2.0, 256
@@ -25,7 +25,10 @@ def on_step(values: np.ndarray, step: float, origin: float = 0.0) -> np.ndarray:
 
 
 def _votes(counts: np.ndarray) -> np.ndarray:
-    return np.minimum(counts, max(1, LARGEST_SHARE * counts.sum()))
+    """The counts, cut so that no value decides alone. Either end may be a cap or a code."""
+    votes = np.minimum(counts, np.sort(counts)[-min(3, len(counts))])
+    votes[[0, -1]] = 1
+    return votes
 
 
 def find_step(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
@@ -66,7 +69,7 @@ def _gain(observed: np.ndarray | float, expected: np.ndarray | float) -> np.ndar
 
 def find_heaps(distinct: np.ndarray, counts: np.ndarray, step: float) -> list[float]:
     """Coarser steps, each a multiple of the last, that hold more values than chance would."""
-    votes = np.minimum(counts, max(1, 25 * LARGEST_SHARE * counts.sum()))
+    votes = np.minimum(counts, max(1, LARGEST_SHARE * counts.sum()))
     low, high = distinct[np.searchsorted(votes.cumsum(), np.array([0.02, 0.98]) * votes.sum())]
     unit = step or 10.0 ** math.floor(math.log10(high - low or 1) - MOST_DIGITS / 2)
     unit = 10.0 ** math.floor(math.log10(unit))

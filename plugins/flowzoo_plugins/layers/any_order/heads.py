@@ -1,6 +1,6 @@
 """From a network's outputs to the distribution of each cell."""
 
-from itertools import accumulate
+from itertools import accumulate, chain
 from typing import NamedTuple
 
 import torch
@@ -189,7 +189,8 @@ class Heads(nn.Module):
         if isinstance(self.map, LogisticMixture):  # which prepares its parameters once
             function = self.map.curve(params)
             return lambda t: tuple(part.mT for part in function(t.mT.contiguous()))  # type: ignore[return-value]
-        state = {k: v.to(dtype) for k, v in self.map.state_dict(keep_vars=True).items()}
+        state = dict(chain(self.map.named_parameters(), self.map.named_buffers()))
+        state = {k: v.to(dtype) for k, v in state.items() if v.is_floating_point()}
 
         def curve(t: Tensor) -> tuple[Tensor, Tensor]:
             each = params.permute(2, 1, 0).expand(*t.shape, -1).flatten(0, -3)

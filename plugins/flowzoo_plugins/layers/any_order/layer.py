@@ -12,7 +12,7 @@ from flowzoo_plugins.layers.any_order.network import Inputs, Network
 from flowzoo_plugins.layers.any_order.scales import Scales
 
 DEFAULT_MAP = "logistic-mixture"
-CHUNK_GAIN = 8  # a chunk takes hundreds of small operations, so it pays to make it large
+CHUNK_GAIN = 4  # a chunk takes hundreds of small operations, so it pays to make it large
 
 
 class AnyOrder(ColumnLayer):
@@ -97,7 +97,7 @@ class AnyOrder(ColumnLayer):
         self.inputs.initialize(t)
 
     def _standard(self, values: Tensor, at: slice) -> Tensor:
-        """The values on the scale that the networks see. A label has none, unless it is one of two."""
+        """The values on the scale that the networks see. Labels have none, unless they are two."""
         t = self.scales(values.nan_to_num(), at)[0]
         return t.where(values.isfinite() & self.inputs.has_value[at], torch.nan)
 
@@ -193,7 +193,13 @@ class AnyOrder(ColumnLayer):
         return self.question_heads.log_prob(given, states, numbers) * ~shown
 
     def answer(
-        self, x: Tensor, shown: Tensor, column: int, z: Tensor, context: Tensor | None
+        self,
+        x: Tensor,
+        shown: Tensor,
+        binding: Tensor,
+        column: int,
+        z: Tensor,
+        context: Tensor | None,
     ) -> tuple[Tensor, Tensor, Tensor]:
         if not self.answers:
             raise FlowzooError(
@@ -201,7 +207,7 @@ class AnyOrder(ColumnLayer):
             )
         variables, heads, at = self.variables, self.question_heads, slice(column, column + 1)
         states, _, _, values = self._cells(x)
-        known = states.masked_fill(~shown, -1), values.masked_fill(~shown, torch.nan)
+        known = states.masked_fill(~binding, -1), values.masked_fill(~binding, torch.nan)
         given = self._asked(states, values, shown, context, at)
         given = given._replace(limits=variables.limits(*known, at, any_order=True))
         chances = heads.chances(given)
