@@ -17,9 +17,13 @@ import numpy as np
 import pandas as pd
 
 # The command line, with checkpoints so frequent that kills land in mid-epoch and in mid-write.
+# It draws no report, which would take longer than the training.
 PROGRAM = """
 import flowzoo.cli, flowzoo.runs.checkpoints as checkpoints
 checkpoints.SECONDS_BETWEEN_CHECKPOINTS = checkpoints.SECONDS_BETWEEN_VOTES = 0.03
+import flowzoo.runs.results as results
+write = results.write_results
+results.write_results = lambda *arguments: write(*arguments[:-1], pictures=False)
 flowzoo.cli.main()
 """
 CHECKPOINT = "checkpoints/last.ckpt"
@@ -39,7 +43,8 @@ def prepare(folder):
 def launch(folder, out, processes, epochs):
     words = ["--resume", "--out", out]
     if not (folder / out / "config.yaml").exists():
-        words += ["rows.csv", "model.width=16", "model.depth=2", "optim.patience=null"]
+        words += ["rows.csv", "model.width=16", "optim.patience=null"]
+        words += ["model.depth=2"] if processes > 1 else []  # which makes it unf, not any-order
         words += [f"trainer.max_epochs={epochs}", f"trainer.devices={processes}"]
         words += ["trainer.accelerator=cpu", "wandb.mode=disabled"]
     return subprocess.Popen(

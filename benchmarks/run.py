@@ -7,6 +7,7 @@ from pathlib import Path
 
 import against_peers
 import fast_paths
+import mixed
 import on_its_own
 import sweep
 import tables
@@ -34,7 +35,9 @@ PARTS = {
     "python": sweep.python,
     "commands": sweep.commands,
     "tables": tables.compare,
+    "mixed": mixed.compare,
 }
+PAGES = {"tables": "models.md", "mixed": "any-order.md"}
 
 
 def read(page):
@@ -64,6 +67,9 @@ if __name__ == "__main__":
         default=[],
         help="folders with train.csv, val.csv and test.csv, for the part tables",
     )
+    parser.add_argument(
+        "--mixed", nargs="+", type=Path, default=[], help="CSV files, for the part mixed"
+    )
     parser.add_argument("--peers", nargs="+", choices=tables.PEERS, default=[*tables.PEERS][:4])
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -71,12 +77,12 @@ if __name__ == "__main__":
     options.rounds = 1 if options.quick else 5
     about = machine(options.device) + ("; the quick form" if options.quick else "")
     footer = f"*{about}; {time.strftime('%Y-%m-%d')}.*"
-    for part in options.parts or [part for part in PARTS if part != "tables" or options.tables]:
+    for part in options.parts or [part for part in PARTS if vars(options).get(part, True)]:
         torch.manual_seed(0)
         text = PARTS[part](options)
         print(f"{part}\n{text}\n\n{footer}\n", flush=True)
-        page = options.out / ("models.md" if part == "tables" else "performance.md")
-        if part == "tables" or not options.parts:  # all that the page's footer speaks for
+        page = options.out / PAGES.get(part, "performance.md")
+        if part in PAGES or not options.parts:  # all that the page's footer speaks for
             write(page, "machine", footer)
         elif not re.search(rf"<!-- machine -->\n\*{re.escape(about)}; \d", read(page)):
             text += f"\n\n{footer}"  # the page's other tables are from another setup

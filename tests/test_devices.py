@@ -19,6 +19,7 @@ MODELS = [entry.name for entry in entries("model")]
 def built(model, features=20, context=2, **knobs):
     shape = (1, 4, 4) if model == "glow" else features
     sizes = {"depth": 2} if model in ("glow", "realnvp", "nice") else {}
+    sizes |= {"dropout": 0.0} if model == "any-order" else {}
     return testing.randomize(flowzoo.build(model, shape, context, **sizes | knobs), strength=0.1)
 
 
@@ -60,7 +61,7 @@ def test_no_tensor_is_made_on_the_cpu_by_mistake(model):
 
 @pytest.mark.parametrize("model", MODELS)
 def test_the_tensor_path_compiles_as_one_graph(model, device):
-    flow = built(model, 2, width=8, depth=1)
+    flow = built(model, 2, width=8, **{"blocks" if model == "any-order" else "depth": 1})
     x, context = (part.to(device) for part in batch(flow, 8))
 
     flow.to(device)

@@ -5,10 +5,21 @@ from typing import Literal
 import torch
 from torch import Tensor
 
-from flowzoo.flow.coarse import coarse
 from flowzoo.flow.precision import KeepsPrecision
 
 Scaling = Literal["standard", "robust"]
+
+
+NORMAL_SPREADS = 1.4826  # σ over the median distance from the centre, for a normal
+MIDDLE_ROWS = 5
+
+
+def _middle(values: Tensor) -> Tensor:
+    """The mean of the few values around the median, which itself would be some row's own."""
+    ordered = values.sort().values
+    outer = max(0, len(values) - MIDDLE_ROWS) // 2
+    middle = ordered[outer : len(values) - outer]
+    return middle[0] + (middle - middle[0]).mean()  # exactly their value, if they share one
 
 
 class Scaler(KeepsPrecision):
@@ -27,18 +38,13 @@ class Scaler(KeepsPrecision):
             column = column[column.isfinite()].double()
             if not len(column):
                 continue
-            center = column.mean() if scaling == "standard" else column.median()
+            center = column.mean() if scaling == "standard" else _middle(column)
             distance = (column - center).abs()
             self.center[i] = center
-            if not distance.any():
-                self.scale[i] = 1
-            elif scaling == "standard":
+            if distance.any() and scaling == "standard":
                 self.scale[i] = column.std()
-            else:
-                self.scale[i] = 1.4826 * distance[distance > 0].median()  # a normal's is its σ
-        if scaling == "robust":  # a median is some row's own value
-            self.center.copy_(coarse(self.center, self.scale))
-            self.scale.copy_(coarse(self.scale))
+            elif distance.any():
+                self.scale[i] = NORMAL_SPREADS * _middle(distance[distance > 0])
 
     def forward(self, rows: Tensor) -> Tensor:
         return (rows - self.center) / self.scale

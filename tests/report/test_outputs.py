@@ -12,7 +12,8 @@ import flowzoo
 from flowzoo.data.dataset import Rows
 from flowzoo.flow.codec import Fault
 from flowzoo.report.checks import against_gaussian
-from flowzoo.tables.codecs.table import TableCodec
+from flowzoo.tables.codecs.spread import SpreadCodec
+from flowzoo.tables.codecs.table import Layout, TableCodec
 from flowzoo.tables.columns import plain_columns
 from flowzoo.tables.pictures import table_figure
 
@@ -55,11 +56,11 @@ def test_a_poor_prior_is_caught(tmp_path):
     }
     flowzoo.fit(torch.randn(3000, 1), "nice-paper", out=tmp_path, overrides=changes, progress=False)
     found = json.loads((tmp_path / "metrics.json").read_text())["report"]["verdicts"]
-    assert {found[name] for name in ("likelihood", "calibration", "wild_values")} == {"watch"}
+    assert {found[name] for name in ("likelihood", "calibration", "detector")} == {"watch"}
 
 
 def test_the_gaussian_is_fitted_through_the_smooth_codec(monkeypatch):
-    flow, other = flowzoo.build("maf", 2), TableCodec(plain_columns(2))
+    flow, other = flowzoo.build("maf", 2), SpreadCodec(Layout(plain_columns(2)))
     train, held = (Rows(5 + 3 * torch.randn(2000, 2).double()) for _ in range(2))
     monkeypatch.setattr(flow.codec, "smooth", lambda: other)
     monkeypatch.setattr(flow.codec, "encode", lambda rows: (0 * rows, 0))

@@ -13,7 +13,8 @@ from flowzoo.images.codec import ImageCodec
 from flowzoo.report.rows import Estimate
 from flowzoo.report.samples import check_samples
 from flowzoo.report.verdicts import calibration, judge, likelihood, on_samples
-from flowzoo.tables.codecs.table import TableCodec
+from flowzoo.tables.codecs.spread import SpreadCodec
+from flowzoo.tables.codecs.table import Layout
 from flowzoo.tables.columns import Column, plain_columns
 
 COLUMNS = [
@@ -34,7 +35,7 @@ def truth(count):
     return torch.stack([town, low, low + torch.rand(count), angle, 1 / torch.rand(count)], 1)
 
 
-class Ruled(TableCodec):
+class Ruled(SpreadCodec):
     def broken_rules(self, rows, context):
         return [Fault("low ≤ high, for Secret Person", rows[:, LOW] > rows[:, HIGH])]
 
@@ -42,7 +43,7 @@ class Ruled(TableCodec):
 def verdicts(draw, train, held, codec=None):
     """`draw` gets the number of rows, or else their given values."""
     flow = SimpleNamespace(
-        codec=codec or Ruled(COLUMNS),
+        codec=codec or Ruled(Layout(COLUMNS)),
         chunk_rows=1000,
         draw=lambda n, context: draw(n if context is None else context),
     )
@@ -118,7 +119,7 @@ def test_several_values_are_wild_where_one_could_be_luck():
         rows[:far] = 12
         return rows
 
-    train, held, codec = normal(1000), normal(500), TableCodec(plain_columns(1))
+    train, held, codec = normal(1000), normal(500), SpreadCodec(Layout(plain_columns(1)))
     for far, mark in {1: "good", 5: "watch"}.items():
         assert verdicts(partial(normal, far=far), train, held, codec)["wild_values"].mark == mark
 
@@ -148,7 +149,7 @@ def test_ties_of_discrete_rows_are_neither_copies_nor_less_evidence():
     def coins(count):
         return torch.randint(2, (count, 3)).double()
 
-    found = verdicts(coins, coins(1000), coins(400), TableCodec(plain_columns(3)))
+    found = verdicts(coins, coins(1000), coins(400), SpreadCodec(Layout(plain_columns(3))))
     assert set(found) - marked(found, "good") == {"nearness"}
     assert found["nearness"].mark == "unsure", "every held-out row is a training row too"
 
@@ -175,7 +176,7 @@ def test_samples_follow_the_weights():
 
 
 def test_samples_follow_their_given_values():
-    codec = TableCodec([Column("x", given=True), *plain_columns(2)])
+    codec = SpreadCodec(Layout([Column("x", given=True), *plain_columns(2)]))
 
     def right(given):
         return given + 0.001 * torch.randn(len(given), 2)
@@ -192,7 +193,7 @@ def test_the_precision_of_the_data_does_not_give_samples_away():
     def tenths(count):
         return torch.randint(20, (count, 2)).double() / 10
 
-    codec = TableCodec(plain_columns(2))
+    codec = SpreadCodec(Layout(plain_columns(2)))
     found = verdicts(tenths, tenths(1000).float(), tenths(300).float(), codec)
     assert found["detector"].mark == "good"
 
@@ -206,7 +207,7 @@ def test_one_bad_column_among_many_and_a_thousand_levels():
         rows[:, -1] += shift
         return rows
 
-    codec = TableCodec([label, *plain_columns(300)])
+    codec = SpreadCodec(Layout([label, *plain_columns(300)]))
     found = verdicts(lambda count: wide(count, 2), wide(150), wide(100), codec)
     assert found["detector"].mark == "watch"
     assert found["detector"].text.endswith("They go by 'x299'.")

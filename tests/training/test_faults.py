@@ -187,7 +187,7 @@ def test_fine_tuning_starts_from_the_trained_model(cli, table):
     assert (
         Path("again/model.safetensors").read_bytes() == Path("tuned/model.safetensors").read_bytes()
     )
-    table.assign(n=-1).to_csv("bad.csv", index=False)
+    table.assign(n=0.5).to_csv("bad.csv", index=False)
     for words, message in {
         ("new.csv", "model.width=9"): "change nothing|keeps",
         ("bad.csv",): "outside its kind",

@@ -49,6 +49,8 @@ for name, model, data in [*jobs, ("images", "nice", images)]:
     changes = {"model.width": 8, "trainer.max_epochs": 2, "data.batch_size": 25}
     changes |= {"trainer.devices": devices, "trainer.accelerator": accelerator}
     changes |= {"model.depth": 2} if model in ("glow", "realnvp", "bnaf", "umnn") else {}
+    if model == "any-order":  # each process drops other units; and one network rests in turn
+        changes |= {"model.dropout": 0.0, "model.question_width": 8, "optim.objective.every": 2}
     flowzoo.fit(data[2:], model, val=data[:2], overrides=changes, progress=False)
 """
 

@@ -59,6 +59,7 @@ class Variables(KeepsPrecision):
         sizes: how many states each column has.
         starts: where each column's states start among those of all columns, and their total.
         stated, numbered: the columns with several states, and those with numbers.
+        counted: for each column, whether some of its numbers are indices.
         ranked: the columns whose values have an order.
         worth: for each state, its value in a row, or NaN.
         closed: for each state, whether training rows cannot have it.
@@ -86,6 +87,7 @@ class Variables(KeepsPrecision):
         skipped: list[list[float]] = []
         per_state: dict[str, list[float]] = {"worth": [], "lattice": [], "minor": [], "closed": []}
         self.sizes: list[int] = []
+        self.counted: list[bool] = []
         for column, worth in zip(columns, self.states.values, strict=True):
             own = [] if column.levels else lattices_of(column)
             if len(own) == 1 and not (column.points or column.minor or column.missing):
@@ -100,6 +102,7 @@ class Variables(KeepsPrecision):
                 for k in range(size)
             ]
             self.sizes.append(size)
+            self.counted.append(any(lattice.step for lattice in own))
             lattices += own
             skipped += [column.points + column.minor] * len(own)
         self.lattices = Lattices(lattices or [Lattice()], skipped or [[]])

@@ -15,7 +15,8 @@ from openpyxl import Workbook
 
 from flowzoo.config.settings import DataSettings
 from flowzoo.errors import FlowzooError
-from flowzoo.tables.codecs.table import TableCodec
+from flowzoo.tables.codecs.spread import SpreadCodec
+from flowzoo.tables.codecs.table import Layout
 from flowzoo.tables.columns import Column
 from flowzoo.tables.files import write_table
 from flowzoo.tables.files.filling import filled_column
@@ -28,7 +29,7 @@ TRAPS = ["3,10", "007", "1.10", "1e3", "NA", "null", "?", "1" * 23, "1 234", "e\
 
 def passed(source, ending, columns=None, value=9.0):
     """Copies a file as `fill` does, two rows at a time, with `value` in each gap."""
-    codec, output = TableCodec(columns or [Column("x0")]), source.with_name("out" + ending)
+    codec, output = SpreadCodec(Layout(columns or [Column("x0")])), source.with_name("out" + ending)
     pieces = stream(source, codec, DataSettings(), output, 2)
     frames = (with_filled(p, codec, torch.full_like(p.rows.values, value)[:, None]) for p in pieces)
     write_table(frames, output)

@@ -90,7 +90,8 @@ class Heads(nn.Module):
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
         self.register_buffer("place", torch.zeros(len(slot)))  # of each state, among the knots
-        self.bias = nn.Parameter(torch.zeros(len(slot)))
+        self.bias = (nn.Parameter if variables.stated else nn.Buffer)(torch.zeros(len(slot)))
+        self.smoothed = smoothed.tolist()
 
     def initialize(
         self, states: Tensor, numbers: Tensor, values: Tensor, seen: Tensor, context: Tensor | None
@@ -125,7 +126,7 @@ class Heads(nn.Module):
             self.starts[at.start],
         )
         logits = given.outputs.index_select(0, self.slot[own] - start) + self.bias[own, None]
-        if self.smooth[own].any():
+        if any(self.smoothed[at]):
             knots, share = (
                 self.knots[own] - start + self.place[own].long(),
                 self.place[own, None] % 1,
@@ -240,7 +241,7 @@ class Heads(nn.Module):
         t = given.trend[0] + given.trend[1] * of.position(z.where(ordinary, 0))
         positions = self.scales.inverse(self.warp.inverse(t, at), at) + given.anchors
         numbers = self.variables.number_at(states, positions, at)
-        if counted.any():
+        if self.variables.counted[at.start]:
             noise = of.noise(self._cells(given, states, numbers)[0], z).nan_to_num()
             numbers = numbers + noise.clamp(1e-5, 1 - 1e-5) * counted
         return numbers.where(ordinary, z)

@@ -68,9 +68,8 @@ class AnyOrder(ColumnLayer):
         self.scales = Scales(
             len(variables), anchored=False
         )  # through which the networks see values
-        self.question_heads = Heads(variables, map(count), context, ordered=False)
-        self.question_heads.requires_grad_(self.on_table)
         if self.on_table:
+            self.question_heads = Heads(variables, map(count), context, ordered=False)
             seen = context + len(variables)
             self.questions = Network(*sizes, seen, question_width, blocks, 0.0, ordered=False)
         self.register_buffer("answers", torch.tensor(False))
@@ -92,7 +91,7 @@ class AnyOrder(ColumnLayer):
         states, _, numbers, values = self._cells(x)
         self.scales.initialize(values, [], [], values.isfinite())
         t = self._standard(values, self.all)
-        for heads in (self.heads, self.question_heads):
+        for heads in (part for part in self.children() if isinstance(part, Heads)):
             heads.initialize(states, numbers, values, t, context)
         self.inputs.initialize(t)
 
@@ -136,17 +135,24 @@ class AnyOrder(ColumnLayer):
 
     def inverse(self, y: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         variables, heads = self.variables, self.heads
-        wanted = iter(y.flatten(1).double().T[:, :, None])
-        of_states = {column: next(wanted) for column in variables.stated}
-        of_numbers = {column: next(wanted) for column in variables.numbered}
+        wanted = y.flatten(1).double().T.contiguous()[:, :, None].unbind()
+        of_states = dict(zip(variables.stated, wanted, strict=False))
+        of_numbers = dict(zip(variables.numbered, wanted[len(of_states) :], strict=True))
         states = y.new_zeros(len(y), len(variables), dtype=torch.long)
         values = y.new_full(states.shape, torch.nan, dtype=torch.float64)
         t = values.clone()
-        steps = self.network.steps(heads.bias.new_empty(len(y), 0), context)
-        outputs, placed, numbers = next(steps), [], []
+        # The compiler mistraces generators, so it gets a whole pass for each column.
+        like, plain = heads.bias.new_empty(len(y), 0), torch.compiler.is_compiling()
+        steps = None if plain else self.network.steps(like, context)
+        placed, numbers = [], []
+        seen: list[Tensor] = []
         log_det = values.new_zeros(len(y), 1)
         for column in range(len(variables)):
             at = slice(column, column + 1)
+            if steps is None:
+                outputs = self.network.outputs_after(seen, like, context)
+            else:
+                outputs = steps.send(seen.pop()) if seen else next(steps)
             limits = variables.limits(states, values, at)
             anchors, trend = heads.scales.anchor(values, at), heads.trend(t, context, at)
             given = Given(at, outputs, limits, anchors, trend)
@@ -164,8 +170,7 @@ class AnyOrder(ColumnLayer):
             if torch.is_grad_enabled():  # the backward pass needs them as they were
                 states, values, t = states.clone(), values.clone(), t.clone()
             states[:, at], values[:, at], t[:, at] = state, value, self._standard(value, at)
-            if column + 1 < len(variables):
-                outputs = steps.send(self._seen(state, value, t[:, at], anchors, at))
+            seen.append(self._seen(state, value, t[:, at], anchors, at))
         x = torch.cat([*placed, *numbers], 1)
         return x.to(y.dtype).view_as(y), log_det[:, 0].to(y.dtype)
 

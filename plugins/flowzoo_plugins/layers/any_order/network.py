@@ -1,6 +1,7 @@
 """What the network sees of the cells, and the network."""
 
 from collections.abc import Callable, Generator
+from contextlib import nullcontext
 from itertools import accumulate
 from typing import Any
 
@@ -119,7 +120,7 @@ class Network(Conditioner):
     ) -> None:
         super().__init__((sum(inputs),), (sum(outputs),), 1, context)
         count, self.counts, self.dropout = len(outputs), outputs, dropout
-        columns = torch.arange(count) * ordered
+        self.inputs, columns = sum(inputs), torch.arange(count) * ordered
         seen = (columns + ordered).repeat_interleave(torch.tensor(inputs))
         seen = torch.cat([torch.zeros(context, dtype=torch.long), seen])
         lowest = 0 if context or count == 1 else 1
@@ -143,8 +144,14 @@ class Network(Conditioner):
 
     def forward(self, x: Tensor, context: Tensor | None = None) -> Tensor:
         x = x if context is None else torch.cat([clipped(context), x])
-        with torch.autocast(x.device.type, torch.bfloat16, self.training and self.low_precision):
+        low = self.training and self.low_precision
+        with torch.autocast(x.device.type, torch.bfloat16) if low else nullcontext():
             return self.last(self._hidden(self.first(x), Masked.forward)).to(x.dtype)
+
+    def outputs_after(self, seen: list[Tensor], like: Tensor, context: Tensor | None) -> Tensor:
+        """The outputs of the column that follows those `seen`, from a whole pass."""
+        unseen = like.new_zeros(self.inputs - sum(map(len, seen)), len(like))
+        return self(torch.cat([*seen, unseen]), context).split(self.counts)[len(seen)]
 
     def steps(self, like: Tensor, context: Tensor | None) -> Generator[Tensor, Tensor, None]:
         """Yield each column's outputs, and be sent its inputs. Each unit is computed once."""

@@ -84,8 +84,9 @@ class Numbers:
 
     def __init__(self, curve: Curve, allowed: Stretch) -> None:
         self.curve = curve
-        self.start, self.end = ends = _usable(allowed)
-        self.first, self.last = curve(ends)[0]
+        ends = _usable(allowed)
+        # Copies, since a compiled loop takes no views of one tensor.
+        self.start, self.end, self.first, self.last = map(torch.clone, (*ends, *curve(ends)[0]))
         mass = _between(self.first, self.last)
         self.share = (1 - UNLIKELY) / mass.clamp(min=LEAST_MASS)
         # What the map cannot put in the stretch goes to the wide normal too.
