@@ -33,4 +33,4 @@ cases:
     model: {dropout: 0.3}
   - when: {max_rows: 3000}
     model: {width: 64, question_width: 64, bins: 8, map: {components: 3}}
-    optim: {weight_decay: 1.0}
+    optim: {weight_decay: 0.5}

@@ -137,6 +137,10 @@ class Codec(KeepsPrecision):
         """Which samples to draw again, since they are wild or break a rule."""
         return None
 
+    def out_of_reach(self, rows: Tensor) -> str | None:
+        """Why a model with this codec could not learn to sample such rows, if it could not."""
+        return None
+
     def tamed(self, rows: Tensor) -> Tensor:
         """Training rows, with any wild value pulled in so that it cannot spoil the fit."""
         return rows

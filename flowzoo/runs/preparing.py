@@ -39,6 +39,10 @@ def prepare(
     data = replace(data, left_out=before.get("left_out", data.left_out))
     media.check_trainable(data.codec, data.train, "training")
     media.check_trainable(data.codec, data.val, "validation")
+    if trained and (reason := data.codec.out_of_reach(data.train.values)):
+        raise FlowzooError(
+            f"The trained model could never sample these rows: {reason}. Fit a new model instead."
+        )
     data = replace(data, train=replace(data.train, values=data.codec.tamed(data.train.values)))
     facts = Facts.of(data.codec, len(data.train))
     config = settled(plan.for_data(facts), facts)

@@ -37,6 +37,7 @@ class Column:
         blur: by how much to spread a column that others all but determine.
         dates: how a date is spelt, as the arguments of `Dates`.
         cycles: a date's weekday, hour or month has probabilities of its own.
+        stored: its type in the Parquet file that it came from, if samples can keep that.
         dtype, label: its type in a DataFrame, and its label there if that is not text.
     """
 
@@ -64,6 +65,7 @@ class Column:
     cycles: bool = False
     dtype: str = ""
     label: Any = None
+    stored: str = ""
 
     def __post_init__(self) -> None:
         if self.span and not 0 <= self.span[1] - self.span[0] <= MOST_COUNTED:

@@ -11,6 +11,7 @@ if TYPE_CHECKING:
 
 MINUTE, HOUR, DAY, WEEK = 60, 3600, 86_400, 604_800
 MICROSECONDS = 1e6
+USUAL_FIRST_YEAR = 1969  # strptime's
 # The end of a time with its offset from UTC.
 OFFSET = re.compile(r"(:\d\d(?:[.,]\d+)?(?: ?[AaPp][Mm])?)( ?(?:Z|UTC|GMT|[-+]\d\d(?::?\d\d)?))$")
 
@@ -43,6 +44,7 @@ class Dates:
         suffix: how that offset is written after each time.
         months: every date is the "first" or the "last" day of its month.
         digits: of the fraction of a second.
+        first_year: of the hundred that a year of two digits stands for.
         padded: whether days, months and hours have a leading zero.
     """
 
@@ -52,6 +54,14 @@ class Dates:
     months: str = ""
     digits: int = 6
     padded: bool = True
+    first_year: int = USUAL_FIRST_YEAR
+
+    def in_century(self, times: "pd.Series") -> "pd.Series":
+        """Times that were parsed with this format, with each year in its hundred."""
+        import pandas as pd
+
+        late = times.dt.year >= self.first_year + 100
+        return times.mask(late, times - pd.DateOffset(years=100)) if "%y" in self.format else times
 
     def numbers(self, times: "pd.Series") -> np.ndarray:
         if times.dt.tz is not None:

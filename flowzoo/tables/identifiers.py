@@ -15,6 +15,7 @@ class Identifier:
     Attributes:
         place: among the columns of a sample.
         width: the least number of digits, for codes that are text. With 0 they are numbers.
+        empty: the share of its cells that are empty.
         label: its label in a DataFrame, if that is not text.
     """
 
@@ -23,6 +24,7 @@ class Identifier:
     start: int = 1
     prefix: str = ""
     width: int = 0
+    empty: float = 0.0
     label: Any = None
 
     def values(self, first: int, count: int) -> Any:

@@ -10,7 +10,10 @@ from flowzoo.config.settings import DataSettings
 from flowzoo.data import split
 from flowzoo.data.medium import Loaded, source_name
 from flowzoo.errors import FlowzooError
+from flowzoo.tables.codecs.spread import SpreadCodec
 from flowzoo.tables.codecs.table import TableCodec
+from flowzoo.tables.files import read_chunks
+from flowzoo.tables.files.carried import KEPT_BY_SAMPLES, TYPES
 from flowzoo.tables.frames import is_frame, match_column, matcher, places_in
 from flowzoo.tables.infer import format1
 from flowzoo.tables.infer.kinds import How
@@ -37,6 +40,8 @@ def load_table(
         infer = settings.infer and settings.dataset is None
         how = How(infer, settings.min_count, source, isinstance(train, str | Path))
         codec, left_out = infer_codec(frame, labels, others, settings, how, version)
+        if version > 1 and how.from_file and Path(train).suffix.lower() in (".parquet", ".pq"):
+            codec = _with_stored_types(codec, Path(train))
     else:
         _check_same_columns(codec, settings)
     weight = codec.weight
@@ -49,6 +54,19 @@ def load_table(
     order = split.shuffled(len(frame), seed, keys)
     codec = codec.weighted_by(weight)
     return Loaded(codec, to_rows(frame, codec, source, order=order), left_out)
+
+
+def _with_stored_types(codec: TableCodec, path: Path) -> TableCodec:
+    first = next(read_chunks(path, rows=1)).text
+    own = {
+        name: {"b": "BOOLEAN"}.get(cells.dtype.kind)
+        or ("FLOAT" if cells.dtype == "float32" else "")
+        for name, cells in first.items()
+    }
+    types = own | first.attrs.get(TYPES, {})
+    kept = {name: kind for name, kind in types.items() if kind in KEPT_BY_SAMPLES}
+    columns = [c if c.pooled else replace(c, stored=kept.get(c.name, "")) for c in codec.table]
+    return SpreadCodec(replace(codec.layout, columns=columns))
 
 
 def _check_same_columns(codec: TableCodec, settings: DataSettings) -> None:

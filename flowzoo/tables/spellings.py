@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from flowzoo.errors import FlowzooError
-from flowzoo.tables.dates import OFFSET, Dates, parsed, zone_of
+from flowzoo.tables.dates import OFFSET, USUAL_FIRST_YEAR, Dates, parsed, zone_of
 
 ISO = "%Y-%m-%d"
 DAYS = [
@@ -97,12 +97,23 @@ def find_dates(name: str, cells: pd.Series, format: str | None = None) -> Dates 
             dates.suffix, dates.zone = suffix, zone_of(suffix)
         if dates.format.endswith("%f"):
             dates.digits = min(6, int(some.str.extract(r":\d\d\.(\d+)")[0].str.len().max()))
+        if "%y" in dates.format:
+            dates.first_year = _first_year(parsed(pd.Series(texts.dropna().unique()), dates.format))
         dates.padded = not some.str.contains(r"(?<![\d:.+])\d(?!\d)").any()
     clock = dates.times(np.unique(read_dates(name, cells, dates))).dropna()
     if len(clock) > 1 and (clock.dt.normalize() == clock).all():
         first, last = clock.dt.is_month_start.all(), clock.dt.is_month_end.all()
         return replace(dates, months="first" if first else "last" if last else "")
     return dates
+
+
+def _first_year(times: pd.Series) -> int:
+    """Years on both sides of 1969, as of births, lie together: the century turns at their gap."""
+    years = np.unique(times.dt.year.dropna())
+    gaps = np.diff(years, append=years[:1] + 100)
+    if len(years) < 2 or gaps.argmax() == len(years) - 1:
+        return USUAL_FIRST_YEAR
+    return int(years[gaps.argmax()] + gaps.max() // 2) - 99
 
 
 def _typed_times(cells: pd.Series) -> pd.Series:
@@ -120,7 +131,7 @@ def read_dates(name: str, cells: pd.Series, dates: Dates) -> np.ndarray:
         return dates.numbers(_typed_times(cells))
     codes, distinct = pd.factorize(cells)
     texts: Any = texts_of(pd.Series(distinct))
-    values = dates.numbers(parsed(texts, dates.format))
+    values = dates.numbers(dates.in_century(parsed(texts, dates.format)))
     if (left := np.isnan(values)).any():
         iso = left & texts.str.match(r"\d{4}-\d\d-\d\d").to_numpy()
         values[iso] = dates.numbers(parsed(texts[iso], "ISO8601")) if iso.any() else []

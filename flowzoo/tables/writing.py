@@ -17,6 +17,7 @@ from flowzoo.figures import png, write_png
 from flowzoo.flow.codec import Fault
 from flowzoo.tables.codecs.table import codec_of
 from flowzoo.tables.files import write_table
+from flowzoo.tables.files.carried import KEPT_BY_SAMPLES, TYPES
 from flowzoo.tables.filling import imputer_for
 from flowzoo.tables.streaming import chunk_rows, stream, with_filled
 
@@ -42,7 +43,11 @@ def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> No
         for start in range(0, max(count, 1), size := chunk_rows(codec)):
             rows = flow.draw(min(size, count - start), context, temperature)
             values = None if context is None else context.expand(len(rows), -1)
-            yield codec.sample_frame(rows, values, start, integers=True)
+            frame = codec.sample_frame(rows, values, start, integers=True)
+            if job.ending == ".parquet":  # only known names, since they go into a query
+                kept = (column for column in codec.table if column.stored in KEPT_BY_SAMPLES)
+                frame.attrs[TYPES] = {column.name: column.stored for column in kept}
+            yield frame
             job.progress((start + len(rows)) / max(count, 1))
 
     write_table(frames(), job.output)

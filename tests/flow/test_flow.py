@@ -198,3 +198,12 @@ def test_keyed_noise_is_uniform_and_follows_the_row(seed):
     assert torch.equal(keyed_noise(rows.flip(0)[:7], (100,)), noise.flip(0)[:7])
     assert scipy.stats.kstest(noise.flatten(), "uniform").pvalue > 1e-4
     assert (noise[0] - noise[1]).abs().mean() > 0.2
+
+
+def test_an_images_score_ignores_how_its_batch_is_scaled_and_an_opaque_alpha():
+    flow = randomize(flowzoo.build("nice", (3, 5, 6), width=8))
+    pixels = flow.sample(2)
+    expected = flow.log_prob(pixels)
+    assert torch.equal(flow.log_prob(torch.stack([pixels[0] / 255, pixels[1].float()])), expected)
+    rgba = torch.cat([pixels, torch.full_like(pixels[:, :1], 255)], 1).permute(0, 2, 3, 1)
+    assert torch.equal(flow.log_prob(rgba), expected)

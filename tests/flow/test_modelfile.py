@@ -1,6 +1,7 @@
 import json
 from pathlib import Path
 
+import pandas as pd
 import pytest
 import torch
 from hypothesis import given
@@ -99,3 +100,15 @@ def test_files_of_format_1_keep_their_scores(name):
     rows = rows.byte() if rows.ndim == 4 else rows
     scores = flow.log_prob(rows, recorded["context"])
     assert scores.tolist() == pytest.approx(recorded["log_prob"], abs=1e-5)
+
+
+@pytest.mark.parametrize("name", ["any-order", "unf"])
+def test_files_of_format_2_keep_their_scores(name):
+    """Nor these. Their table has dates, heaps, rules, a pool and an identifier."""
+    folder = Path(__file__).with_name("format2")
+    flow = flowzoo.load(folder / f"{name}.safetensors").double()
+    recorded = json.loads((folder / "scores.json").read_text())[name]
+    assert flow.log_prob(pd.read_csv(folder / "rows.csv")).tolist() == pytest.approx(
+        recorded, abs=1e-5
+    )
+    assert list(flow.sample_frame(1)) == list(pd.read_csv(folder / "rows.csv"))

@@ -125,3 +125,14 @@ def test_dates_are_given_and_filled(cli, quick):
     quick("rows.csv", given="day").save("given.safetensors")
     out = cli("sample", "given.safetensors", "--given", "day=03/09/2021", "-n", 1)[1]
     assert out.splitlines()[1].startswith("03/09/2021,")
+
+
+def test_years_of_two_digits_lie_together():
+    births = pd.Series(pd.date_range("1940-01-13", "2000-12-31", periods=300)).dt.normalize()
+    codec = codec_of(texts := births.dt.strftime("%d/%m/%y"))
+    assert codec.check(texts.to_frame("when")).equal(codec.check(births.to_frame("when")))
+
+
+def test_a_time_of_day_ends_at_midnight():
+    times = pd.Series(pd.date_range("2020-01-01", periods=1440, freq="min")).dt.time
+    assert "from 00:00:00 up to 23:59:00" in codec_of(times).summary()[0][2]

@@ -3,6 +3,7 @@
 import struct
 from pathlib import Path
 
+import duckdb
 import numpy as np
 import pandas as pd
 import pytest
@@ -266,3 +267,59 @@ def test_a_model_remembers_the_marks_for_an_empty_cell(cli, quick, rng):
     quick("rows.csv", overrides={"data.missing": ["-999"]}).save("m.safetensors")
     cli("fill", "m.safetensors", "rows.csv", "-o", "filled.csv")
     assert pd.read_csv("filled.csv").x.min() > -10
+
+
+def test_a_few_values_beside_a_common_one_are_not_stored(quick, rng, tmp_path):
+    frame = pd.DataFrame({"x": rng.normal(size=600), "gift": 0.0, "refund": 0.0, "bonus": np.nan})
+    frame.loc[3, ["gift", "refund", "bonus"]] = 98765, 81234.5, 73519.37
+    frame.loc[4, "refund"] = 1777.25
+    flow = quick(frame)
+    flow.save(tmp_path / "m")
+    assert not any(v in (tmp_path / "m").read_bytes() for v in (b"98765", b"81234", b"73519"))
+    assert (flow.sample_frame(3000)[["gift", "refund"]] == 0).all().all()
+    assert flow.log_prob(frame).min() > -60
+
+
+def test_a_far_value_of_a_column_that_others_nearly_fix_scores_moderately(quick, rng):
+    a = rng.normal(size=500)
+    frame = pd.DataFrame(
+        {"g": rng.choice(["x", "y"], 500), "a": a, "b": a + 0.15 * rng.normal(size=500)}
+    )
+    flow = quick(frame)
+    for far in (50, 1e6, 1e12):
+        assert flow.log_prob(frame[:3].assign(b=far)).min() > -150
+
+
+def test_narrow_types_empty_identifiers_and_numbered_codes(quick, rng):
+    codes = rng.choice(np.arange(10_000, 99_999), 200, replace=False)
+    frame = pd.DataFrame(
+        {
+            "level": rng.normal(200, 25, 2000).clip(0, 254).astype("uint8"),
+            "comment": [f"remark {k}" if k % 10 == 0 else None for k in range(2000)],
+            "zip_code": codes[rng.zipf(1.4, 2000) % 200],
+        }
+    )
+    samples = quick(frame).sample_frame(5000)
+    assert samples.level.dtype == "uint8"
+    assert samples.comment.isna().mean() == pytest.approx(0.9, abs=0.02)
+    assert set(samples.zip_code) <= {*map(str, codes), "(other)"}
+
+
+def test_samples_keep_parquets_dates_and_truth_values(cli, quick):
+    columns = "i % 3 = 0 AS ok, DATE '2020-01-01' + i::INT AS day, sin(i)::FLOAT AS x"
+    times = "TIMESTAMPTZ '2020-01-01 00:00:00+00' + to_seconds(i * i) AS at"
+    duckdb.sql(f"SELECT {columns}, {times} FROM range(200) t(i)").write_parquet("rows.parquet")
+    quick("rows.parquet").save("m.safetensors")
+    assert cli("sample", "m.safetensors", "-o", "new.parquet")[0] == 0
+    assert duckdb.read_parquet("new.parquet").types == duckdb.read_parquet("rows.parquet").types
+
+
+def test_fine_tuning_refuses_rows_that_it_could_never_sample(quick, rng, tmp_path):
+    frame = pd.DataFrame({"year": rng.integers(70, 78, 400), "x": rng.normal(size=400)})
+    quick(frame).save(path := tmp_path / "m.safetensors")
+    once = {"overrides": {"trainer.max_steps": 1}, "progress": False}
+    assert (
+        flowzoo.fit(frame.assign(x=frame.x + 0.5), path, **once).architecture["name"] == "any-order"
+    )
+    with pytest.raises(flowzoo.FlowzooError, match=r"never sample.*'year'"):
+        flowzoo.fit(frame.assign(year=frame.year + 5), path, **once)

@@ -114,3 +114,9 @@ def test_fine_tuning_a_zoo_model():
 
 def test_a_misspelt_name(cli):
     assert "Did you mean 'nice-mnist'" in cli("sample", "nice-minst")[2]
+
+
+@pytest.mark.parametrize("name", ["unf-magic", "cnf-magic"])
+def test_no_telescope_event_is_wild(name):
+    length = flowzoo.load(name).sample_frame(20_000, temperature=1.3).fLength
+    assert -330 < length.min() < length.max() < 665, "the data run from 4 to 334"

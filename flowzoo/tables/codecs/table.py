@@ -23,6 +23,7 @@ if TYPE_CHECKING:
 
 UNLIKELY = 1e-8
 """The probability kept for what training never saw: a new label, a broken rule, a far value."""
+MOST_OUT_OF_REACH = 0.02
 TAMED_AT_ONCE = 1 << 16
 EMPTY_KEY = -1.2345e-30  # stands for NaN where a row's bits are hashed
 
@@ -162,6 +163,15 @@ class TableCodec(Codec):
         broken = self.rules.broken(self._with_given(rows, context))
         return torch.stack([self.forms.wild(rows).any(1), *broken]).any(0)
 
+    def out_of_reach(self, rows: Tensor) -> str | None:
+        shares = sum(self.forms.wild(part).sum(0) for part in rows.split(TAMED_AT_ONCE)) / len(rows)
+        for column, share in zip(self.columns, torch.as_tensor(shares).tolist(), strict=True):
+            if share > max(MOST_OUT_OF_REACH, 1 / len(rows)):
+                return (
+                    f"{share:.0%} of the values of '{column.name}' are beyond its bounds or levels"
+                )
+        return None
+
     def tamed(self, rows: Tensor) -> Tensor:
         if not self.fenced:
             return rows
@@ -185,6 +195,9 @@ class TableCodec(Codec):
         frame, identifiers = self.frame(rows, context, integers), self.layout.identifiers
         for identifier in identifiers:
             frame.insert(identifier.place, identifier.name, identifier.values(first, len(frame)))
+            if identifier.empty:
+                gaps = (torch.rand(len(frame)) < identifier.empty).numpy()
+                frame[identifier.name] = frame[identifier.name].convert_dtypes().mask(gaps)
         named: list[Any] = [*self.table, *identifiers]
         return frame.rename(columns={c.name: c.label for c in named if c.label is not None})
 

@@ -16,6 +16,18 @@ if TYPE_CHECKING:
     import pandas as pd
 
 TYPES, JSON = "types", "JSON"
+# The types that can hold any sample of a column that had them.
+KEPT_BY_SAMPLES = {
+    "BOOLEAN",
+    "FLOAT",
+    "DATE",
+    "TIME",
+    "TIMESTAMP",
+    "TIMESTAMP WITH TIME ZONE",
+    "TIMESTAMP_NS",
+    "TIMESTAMP_MS",
+    "TIMESTAMP_S",
+}
 
 _NOT_FINITE = {"nan": "NaN", "-nan": "NaN", "inf": "Infinity", "-inf": "-Infinity"}
 

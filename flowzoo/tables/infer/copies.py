@@ -62,7 +62,7 @@ def mark_copies(
             offset=float(f"{offset:.14g}"),
             tolerance=float(f"{min(TOLERANCE * spread, 0.25 if whole else math.inf):.2g}"),
         )
-        copy.dates, copy.label = column.dates, column.label
+        copy.dates, copy.label, copy.dtype = column.dates, column.label, column.dtype
         if _on_the_same_steps(column, sources, offset):  # which takes off the noise of adding
             copy.rounded, copy.step = True, copy.step or column.step
         safe = len(terms) == 1 or _stays_within(column, sources, offset, rows[:, target])

@@ -10,12 +10,13 @@ import pandas as pd
 
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.tables.columns import POOL, Column
+from flowzoo.tables.dates import DAY
 from flowzoo.tables.files import holds_numbers, numbers
 from flowzoo.tables.files.cells import is_number
 from flowzoo.tables.identifiers import PREFIX, Identifier
 from flowzoo.tables.infer.labels import category, label_counts, pooled, too_long
 from flowzoo.tables.infer.quantities import FEW_VALUES, describe_numbers, is_whole, sample_of
-from flowzoo.tables.spellings import find_dates, is_typed, read_dates, texts_of
+from flowzoo.tables.spellings import TIMES, find_dates, is_typed, read_dates, texts_of
 
 KINDS = (
     *("continuous", "positive", "bounded", "integer", "date"),
@@ -35,8 +36,11 @@ _DATE = re.compile(
     re.IGNORECASE,
 )
 _WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]")
-_QUANTITY_NAME = re.compile(r"(?i)year|age|day|week|month|hour|minute|second|time|length|depth")
+_QUANTITY_NAME = re.compile(
+    r"(?i)year|age|day|week|month|hour|minute|second|time|length|depth|rank|^yr$"
+)
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|index|key|serial)$|^id[\W_]|^unnamed: |^$)|[a-z]I[dD]$")
+_CODE_NAME = re.compile(r"(?i)(^|[\W_])(zip|postal|plz)|(zip|post|[\W_])code$")
 _DATE_NAME = re.compile(r"(?i)date|day")
 
 
@@ -55,6 +59,7 @@ class LeftOut(StrEnum):
     ASKED = "as asked"
     WEIGHTS = "the rows' weights"
     EMPTY = "empty"
+    FEW = "fewer filled cells than data.min_count"
     DATES = "dates in mixed or unknown spellings; write them as 2020-01-31 to model them"
     DURATIONS = "durations; give them as numbers to model them"
     NESTED = "not single values"
@@ -83,6 +88,8 @@ def infer_column(
         return LeftOut.ASKED
     if cells.isna().all():
         return LeftOut.EMPTY
+    if cells.count() < how.min_count:
+        return LeftOut.FEW
     if wanted == "identifier":
         return _identifier(name, cells)
     column = Column(name, missing=bool(cells.isna().any()))
@@ -94,14 +101,19 @@ def infer_column(
         if dates := find_dates(name, cells, wanted if _is_format(wanted) else None):
             values = read_dates(name, cells, dates)
             column.kind, column.dates, column.cycles = "date", vars(dates), True
-            return describe_numbers(
-                column, values[np.isfinite(values)], "date", True, how.min_count
-            )
+            describe_numbers(column, values[np.isfinite(values)], "date", True, how.min_count)
+            if dates.format in TIMES and column.fence:  # a time of day ends at midnight
+                midnight = float(np.nanmin(values) // DAY * DAY)
+                column.low = max(midnight, column.low or -math.inf)
+                column.high = min(midnight + DAY - column.step, column.high or math.inf)
+            return column
         if wanted:
             raise FlowzooError(
                 f"The spelling of the dates in column '{name}' is not known. Give it as strftime "
                 f"does, as in data.kinds.{name}='%d.%m.%Y'."
             )
+    if wanted is None and how.infer and _CODE_NAME.search(name) and _are_codes(cells):
+        cells = texts_of(cells).astype("category")
     labels = cells.dtype == "category" or look_like_labels(cells) or too_long(cells.dropna())
     if wanted in (None, "category", "constant") and (labels or not holds_numbers(cells)):
         return _labels(column, cells, wanted, how.min_count)
@@ -119,11 +131,16 @@ def infer_column(
     return describe_numbers(column, values, wanted, how.infer, how.min_count)
 
 
+def _are_codes(cells: pd.Series) -> bool:
+    whole = cells.dtype.kind in "iuf" and (cells.dropna() % 1 == 0).all()
+    return bool(whole and cells.nunique() > FEW_VALUES)
+
+
 def _may_be_dates(name: str, cells: pd.Series, how: How) -> bool:
     if cells.dtype.kind in "iuf":
         numbered = how.infer and YYYYMMDD[0] <= cells.min() <= cells.max() <= YYYYMMDD[1]
         return numbered and (cells.nunique() > FEW_VALUES or bool(_DATE_NAME.search(name)))
-    if is_typed(cells):
+    if is_typed(cells) or pd.api.types.infer_dtype(cells) == "time":
         return True
     if cells.dtype == "category" or pd.api.types.infer_dtype(cells) != "string":
         return False
@@ -213,15 +230,17 @@ def counts_rows(name: str, values: np.ndarray) -> bool:
 
 def _identifier(name: str, cells: pd.Series) -> Identifier:
     """New numbers start at a round one beyond the data's, and other values get a prefix."""
-    cells = cells.dropna()
+    empty, cells = round(float(cells.isna().mean()), 2), cells.dropna()
     texts = cells.astype(str) if cells.dtype.kind != "f" else cells.map("{:.0f}".format)
     if not texts.str.fullmatch(r"\d{1,30}").all():
         prefix = PREFIX
         while texts.str.startswith(prefix).any():  # the data are samples themselves
             prefix = PREFIX + prefix
-        return Identifier(name, prefix=prefix, width=1)
+        return Identifier(name, prefix=prefix, width=1, empty=empty)
     largest = max(map(int, texts))
     unit = 10 ** (len(str(largest)) - 1)
     start = (largest // unit + 1) * unit + 1
     numbers = cells.dtype.kind in "iuf" and start < 2**62
-    return Identifier(name, start=start, width=0 if numbers else int(texts.str.len().min()))
+    return Identifier(
+        name, start=start, width=0 if numbers else int(texts.str.len().min()), empty=empty
+    )

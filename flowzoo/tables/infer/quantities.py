@@ -11,7 +11,7 @@ from flowzoo.tables.infer import bounds, steps
 from flowzoo.tables.infer.labels import category
 
 SAMPLE = 200_000
-FEW_VALUES = 12
+FEW_VALUES, FLOAT32_DIGITS = 12, 6
 MAJOR_SHARE, MOST_MAJOR, CODES_COVER = 0.005, 32, 0.98
 CROWD, CROWDED_SHARE, HEAPED_SHARE = 20, 0.01, 0.005
 
@@ -70,6 +70,17 @@ def describe_numbers(
     column.soft = wanted in (None, "bounded", "integer", "category", "date")
     if len(distinct) == 1 or wanted in ("category", "constant"):
         return category(column, distinct.tolist(), wanted)
+    # A few values beside a single common one would be learned by heart.
+    common = counts >= min_count
+    small = is_whole(distinct) and np.abs(distinct).max() <= FEW_VALUES  # and so no one's own
+    if (
+        wanted in (None, "date")
+        and infer
+        and not small
+        and common.sum() == 1
+        and counts[~common].sum() < min_count
+    ):
+        return category(column, distinct[common].tolist(), None)
     strays = bounds.find_strays(values)
     usual = values[~np.isin(values, strays)] if len(strays) else values
     column.fence = bounds.find_fence(usual)
@@ -89,8 +100,9 @@ def describe_numbers(
         return category(column, distinct.tolist(), None)
     if wanted == "integer" or (wanted is None and whole and is_whole(values % 2**52)):
         column.kind = "integer"
+    digits = FLOAT32_DIGITS if values.dtype == np.float32 else steps.MOST_DIGITS
     tame = ~np.isin(distinct, decimals(strays))
-    column.step, column.origin = steps.find_step(distinct[tame], counts[tame])
+    column.step, column.origin = steps.find_step(distinct[tame], counts[tame], digits)
     column.step = max(column.step, 1.0 if column.kind == "integer" else 0.0)
     column.rounded = column.step > 0
     ends = np.sort(sample_of(usual))[[min(min_count, len(usual)) - 1, -min(min_count, len(usual))]]

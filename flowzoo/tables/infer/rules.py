@@ -11,6 +11,7 @@ from flowzoo.tables.rules import Rule, state_of_one
 from flowzoo.tables.states import ORDINARY, States
 
 BEYOND_LUCK = 20  # nats against the columns being independent
+LEAST_ABSENT = 0.001  # of the rows, that independent columns would give a pair of values
 MOST_RULES, MOST_CELLS = 400, 1 << 21
 # Among how many columns pairs, and triples, are tried.
 MOST_PAIRED, MOST_IN_TRIPLES = 150, 30
@@ -102,7 +103,9 @@ class _Search:
         for most in sorted({min(SECOND_LOOK, self.rows), self.rows}):
             counts = self._counts([first, last], most)
             expected = np.outer(counts.sum(1), counts.sum(0)) / counts.sum()
-            never = (counts == 0) & (expected >= BEYOND_LUCK + math.log(counts.size))
+            # Where columns depend on each other, a small share may be absent by luck after all.
+            least = max(BEYOND_LUCK / 2 + math.log(counts.size), LEAST_ABSENT * counts.sum())
+            never = (counts == 0) & (expected >= least)
             if not never.any():
                 return None
         rows = np.flatnonzero(never.any(1))

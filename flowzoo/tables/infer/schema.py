@@ -84,13 +84,14 @@ def infer_codec(
             found.place = len(layout.columns) + len(layout.identifiers)
             layout.identifiers.append(found)
             continue
+        if version > 1:
+            found.dtype = _dtype(found, frame[name], labels is not None)
+            _keep_within_type(found)
         layout.columns.append(_as_given(found) if name in given else found)
         values[name] = checked_values(cells, layout.columns[-1], how.source)
     if layout.columns:
         _relate(layout.columns, values, how.infer, set(kinds), version)
     if version > 1:
-        for column in layout.columns:
-            column.dtype = _dtype(column, frame[column.name], labels is not None)
         _end_cycles(layout.columns, values)
         layout.rules = find_rules(layout.columns, values, how.min_count) if how.infer else []
     if all(c.given or (c.kind == "constant" and not c.missing) for c in layout.columns):
@@ -105,7 +106,17 @@ def _as_given(column: Column) -> Column:
     kind: Kind = "category" if column.levels else "date" if column.dates else "continuous"
     given = Column(column.name, kind, True, column.missing, levels=column.levels)
     given.soft, given.dates, given.label = column.pooled, column.dates, column.label
+    given.dtype = column.dtype
     return given
+
+
+def _keep_within_type(column: Column) -> None:
+    if column.fence and not column.dates and column.dtype.lower().startswith(("int", "uint")):
+        limits = np.iinfo(column.dtype.lower())
+        column.fence = [
+            float(max(column.fence[0], limits.min)),
+            float(min(column.fence[1], limits.max)),
+        ]
 
 
 def _dtype(column: Column, cells: pd.Series, in_frame: bool) -> str:

@@ -8,6 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 MOST_DIGITS = 12  # beyond which a decimal is only a float's rounding noise
 NEARLY_ALL = 0.995
 LARGEST_SHARE = 0.05  # of the rows that one value counts for, so that it decides nothing alone
+FEWEST_GAPS = 4  # or an odd step would be some row's own value
 BEYOND_LUCK = 12  # nats
 MOST_HEAPS, HEAPS_IN_RANGE = 3, 6
 NEIGHBOURS, EXCESS, MOST_ATOMS = 8, 2.0, 256
@@ -31,12 +32,12 @@ def _votes(counts: np.ndarray) -> np.ndarray:
     return votes
 
 
-def find_step(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
+def find_step(distinct: np.ndarray, counts: np.ndarray, digits: int) -> tuple[float, float]:
     """The step and origin of the widest grid that holds nearly all values, or zeros."""
     votes, size = _votes(counts), np.abs(distinct).max()
     whole = on_step(distinct, 1)
     first = 0 if size >= 1 else -math.floor(math.log10(size))
-    for decimals in range(first, max(first + 1, MOST_DIGITS - math.floor(math.log10(size)))):
+    for decimals in range(first, max(first + 1, digits - math.floor(math.log10(size)))):
         held = on_step(distinct, 10.0**-decimals) if decimals else whole
         if votes[held].sum() >= NEARLY_ALL * votes.sum():
             break
@@ -47,7 +48,8 @@ def find_step(distinct: np.ndarray, counts: np.ndarray) -> tuple[float, float]:
     units, votes = np.round(distinct[held] * 10.0**decimals).astype(np.int64), votes[held]
     usual = units[votes.argmax()]
     gaps = np.diff(units)
-    options = {int(np.gcd.reduce(gaps)), *(int(n) for n in ROUND_NUMBERS if n % 1 == 0)}
+    options = {int(n) for n in ROUND_NUMBERS if n % 1 == 0}
+    options |= {int(np.gcd.reduce(gaps))} if len(gaps) >= FEWEST_GAPS else set()
     for multiple in sorted(options, reverse=True):
         # Values with a digit fewer are on the steps 2 and 5 anyway, and say nothing of them.
         telling = votes * (units % 10 != 0) if multiple < 10 and (units % 10).any() else votes

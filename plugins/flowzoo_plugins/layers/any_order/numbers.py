@@ -10,7 +10,7 @@ from torch.special import ndtri
 from flowzoo import UNLIKELY, Stretch, find_root, with_gradients
 
 Curve = Callable[[Tensor], tuple[Tensor, Tensor]]
-FAR_SPREAD, REACH = 10.0, 150.0  # of the normal that keeps far values possible
+FAR_SCALE, REACH = 5.0, 1e7  # asinh(t / FAR_SCALE) is standard normal in the wide part
 NARROW, SURE = 2e-3, 40.0
 LEAST_MASS, TINY = 1e-30, 1e-300
 LOG_ROOT_TAU = math.log(math.tau) / 2
@@ -38,6 +38,10 @@ def log_normal(z: Tensor) -> Tensor:
         z: any values.
     """
     return -z.square() / 2 - LOG_ROOT_TAU
+
+
+def _wide(t: Tensor) -> Tensor:
+    return (t.clamp(-REACH, REACH) / FAR_SCALE).asinh()
 
 
 def _usable(allowed: Stretch) -> Tensor:
@@ -69,11 +73,11 @@ def training_log_prob(
     width = width.where(width > 0, 1).to(dtype)
     density = y[0].sigmoid() * (-y[0]).sigmoid() * log_slope[0].exp()
     probability = torch.where(narrow, density, mass / width) / (whole + UNLIKELY**2)
-    return (probability + UNLIKELY / FAR_SPREAD).log() + width.log()
+    return (probability + UNLIKELY / (2 * FAR_SCALE)).log() + width.log()
 
 
 class Numbers:
-    """The CDF σ(f(t)), cut to the allowed stretch, mixed with a wide normal of weight 1e-8.
+    """The CDF σ(f(t)), cut to the allowed stretch, mixed with a heavy-tailed part of weight 1e-8.
 
     Everything is (rows, columns) in float64.
 
@@ -89,7 +93,7 @@ class Numbers:
         self.start, self.end, self.first, self.last = map(torch.clone, (*ends, *curve(ends)[0]))
         mass = _between(self.first, self.last)
         self.share = (1 - UNLIKELY) / mass.clamp(min=LEAST_MASS)
-        # What the map cannot put in the stretch goes to the wide normal too.
+        # What the map cannot put in the stretch goes to the wide part too.
         self.far = UNLIKELY + (1 - UNLIKELY) * (1 - mass.detach() / LEAST_MASS).clamp(min=0)
 
     def _at(self, t: Tensor) -> tuple[Tensor, Tensor]:
@@ -97,18 +101,19 @@ class Numbers:
         inside = t.clamp(self.start, self.end)
         y, log_slope = self.curve(inside)
         near = self.share * y.sigmoid() * (-y).sigmoid() * log_slope.exp() * (t == inside)
-        wide = log_normal(t.clamp(-REACH, REACH) / FAR_SPREAD).exp() / FAR_SPREAD
+        wide = _wide(t)
+        wide = log_normal(wide).exp() / (FAR_SCALE * wide.cosh())
         return y, near + self.far * wide
 
     def _tails(self, t: Tensor, y: Tensor) -> tuple[Tensor, Tensor]:
-        wide = t.clamp(-REACH, REACH) / FAR_SPREAD
+        wide = _wide(t)
         lower = self.share * _between(self.first, y) + self.far * _normal_cdf(wide)
         return lower, self.share * _between(y, self.last) + self.far * _normal_cdf(-wide)
 
     def probability(self, cell: Stretch, counted: Tensor) -> tuple[Tensor, Tensor]:
         """Of each cell that is `counted`, and else the density at its start; and f there."""
         (y, density), y_end = self._at(cell.start), self._at(cell.end)[0]
-        start, end = (side.clamp(-REACH, REACH) / FAR_SPREAD for side in cell)
+        start, end = map(_wide, cell)
         wide = _normal_cdf((-start).minimum(end)) - _normal_cdf((-end).minimum(start))
         mass = self.share * _between(y, y_end) + self.far * wide
         return mass.where(counted, density).clamp(min=TINY), y
@@ -124,8 +129,8 @@ class Numbers:
     def _continued(self, t: Tensor, z: Tensor, density: Tensor) -> tuple[Tensor, Tensor]:
         """Beyond `REACH`, where probabilities would underflow, z goes on in a line."""
         beyond = t - t.clamp(-REACH, REACH)
-        log_slope = (density.log() - log_normal(z)).where(beyond == 0, -math.log(FAR_SPREAD))
-        return z + beyond / FAR_SPREAD, log_slope
+        log_slope = (density.log() - log_normal(z)).where(beyond == 0, -math.log(REACH))
+        return z + beyond / REACH, log_slope
 
     def _forward(self, t: Tensor) -> tuple[Tensor, Tensor]:
         y, density = self._at(t)

@@ -16,6 +16,7 @@ import pytest
     [
         ("format1", [], 24, 32, -1.7617),
         ("format1-table", ["data.path=run/rows.csv"], 12, 20, -13.9231),
+        ("format2", ["data.path=run/rows.csv"], 12, 24, -20.0693),
     ],
 )
 def test_a_released_run_folder_resumes(cli, name, words, stopped, steps, log_prob):
