@@ -44,7 +44,7 @@ def launch(folder, out, processes, epochs):
     words = ["--resume", "--out", out]
     if not (folder / out / "config.yaml").exists():
         words += ["rows.csv", "model.width=16", "optim.patience=null"]
-        words += ["model.depth=2"] if processes > 1 else []  # which makes it unf, not any-order
+        words += ["model.depth=2" if processes > 1 else "model.question_width=8"]  # unf, any-order
         words += [f"trainer.max_epochs={epochs}", f"trainer.devices={processes}"]
         words += ["trainer.accelerator=cpu", "wandb.mode=disabled"]
     return subprocess.Popen(

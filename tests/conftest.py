@@ -16,6 +16,7 @@ settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["WANDB_MODE"] = "disabled"
 os.environ.pop("FLOWZOO_ZOO_URL", None)
+bytes(31 << 20)  # as the command line does, so that glibc keeps large freed blocks
 
 
 @pytest.fixture(autouse=True)
@@ -56,7 +57,16 @@ def plugin():
     discovery._registry.cache_clear()
 
 
+def pytest_collection_modifyitems(config, items):
+    """The tests that start processes go first, so that no worker is left with them at the end."""
+    if not config.getoption("--thorough"):
+        config.hook.pytest_deselected(items=[i for i in items if i.get_closest_marker("thorough")])
+        items[:] = [item for item in items if not item.get_closest_marker("thorough")]
+    items.sort(key=lambda item: item.path.name not in ("test_processes.py", "test_release.py"))
+
+
 def pytest_addoption(parser):
+    parser.addoption("--thorough", action="store_true", help="Also run the slow repetitions.")
     parser.addoption("--device", default="cpu", help="Where tests/test_devices.py runs its flows.")
 
 

@@ -37,8 +37,6 @@ OPTIONS = {
     "multi-scale": {"levels": 3, "layers": ["squeeze", "actnorm", "conv-1x1"]},
 }
 IMAGES_ONLY = {"conv", "conv-residual", "squeeze", "multi-scale", "glow"}
-# Integrating over the plane takes seconds, so these meet a few priors there, and all elsewhere.
-FEWER_PRIORS = {"maf", "nsf", "realnvp", "bnaf", "umnn"}
 COMPONENTS = [
     (kind, name)
     for kind in ("layer", "map", "conditioner", "prior", "quadrature")
@@ -56,12 +54,18 @@ VARIANTS = [
 ]
 
 
+def plane_marks(model, prior, features):
+    """Integrating over the plane takes seconds. Each model meets the normal prior there, and
+    `test_component` takes each prior there. On the line, all pairs meet."""
+    quick = features != 2 or prior == "normal" or (model, prior) == ("unf-paper", "exponential")
+    return [] if quick else [pytest.mark.thorough]
+
+
 @pytest.mark.parametrize(
     ("model", "prior", "features"),
     [
-        (model, prior, features)
+        pytest.param(model, prior, features, marks=plane_marks(model, prior, features))
         for model, prior, features in product(names("model"), names("prior"), (1, 2, 5))
-        if features != 2 or prior in ("normal", "exponential") or model not in FEWER_PRIORS
     ],
 )
 def test_model_with_prior(model, prior, features):

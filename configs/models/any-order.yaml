@@ -24,7 +24,7 @@ optim:
   weight_decay: 0.3
   effort: 6
   average: 0.1
-  patience: 0.5
+  patience: 0.3
   bfloat16: auto
 cases:
   - when: {max_rows: 20000}

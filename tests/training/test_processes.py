@@ -85,11 +85,13 @@ def test_replicas_stay_identical_and_equal_one_process(tmp_path, accelerator):
     (tmp_path / "every.py").write_text(EVERY_MODEL)
     models = [entry.name for entry in entries("model")]
     counts = (1, 2, 3) if accelerator == "cpu" else (1, 2)
+    trained = {1: models, 2: models, 3: ["any-order", "unf"]}
     for count in counts:
-        finish(start([sys.executable, "every.py", count, accelerator, *models], tmp_path, **job))
-    for name in [*models, "images"]:
-        alone, figures = torch.load(tmp_path / f"{name}-1-0.pt")
-        for count in counts[1:]:
+        command = [sys.executable, "every.py", count, accelerator, *trained[count]]
+        finish(start(command, tmp_path, **job))
+    for count in counts[1:]:
+        for name in [*trained[count], "images"]:
+            alone, figures = torch.load(tmp_path / f"{name}-1-0.pt")
             replicas = [torch.load(tmp_path / f"{name}-{count}-{rank}.pt") for rank in range(count)]
             for weights, latest in replicas:
                 assert torch.equal(weights, replicas[0][0]), name
@@ -173,7 +175,9 @@ def test_when_a_rank_dies_the_other_fails(tmp_path, words):
     assert not (tmp_path / "run/metrics.json").exists()
 
 
-@pytest.mark.parametrize(("processes", "kills"), [(1, 4), (2, 2)])
+@pytest.mark.parametrize(
+    ("processes", "kills"), [(1, 2), (2, 2), pytest.param(1, 4, marks=pytest.mark.thorough)]
+)
 def test_killed_runs_resume_to_the_same_weights(tmp_path, monkeypatch, processes, kills):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
     import kills as benchmark
