@@ -340,3 +340,14 @@ def test_any_table_scores_its_own_rows_and_its_samples(seed, count, gaps):
     flow = linear_flow(frame)
     assert flow.log_prob(frame).isfinite().all()
     assert flow.log_prob(flow.sample_frame(200)).isfinite().all()
+
+
+@pytest.mark.parametrize("form", ["({})", "{}-"])
+def test_an_accountants_negative_numbers_are_numbers(form):
+    values = np.random.default_rng(0).normal(size=100).round(2)
+    cells = [form.format(-value) if value < 0 else str(value) for value in values]
+    labels = [form.format(k % 3) for k in range(100)]
+    data = loaded(pd.DataFrame({"x": cells, "note": labels, "mass": [f"{v} kg" for v in values]}))
+    found = torch.cat([data.train.values, data.val.values])[:, 0]
+    assert sorted(found.tolist()) == sorted(values)
+    assert (len(data.codec.columns[1].levels), "unit" in data.left_out["mass"]) == (3, True)

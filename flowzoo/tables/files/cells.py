@@ -29,6 +29,7 @@ ANY_NUMBER = re.compile("|".join([*PLAIN.values(), *GROUPED.values(), *SPACED.va
 
 # A spreadsheet runs text that starts like this, unless an apostrophe comes first.
 FORMULA = r"\s*[-+=@]\s*\S"
+_ACCOUNTING = re.compile(r"\(([0-9][0-9.]*)\)|([0-9][0-9.]*)-")
 
 
 class NotNumbers(FlowzooError):
@@ -64,6 +65,8 @@ def holds_numbers(column: pd.Series) -> bool:
     if column.dtype.kind in "biufcmM":
         return column.dtype.kind in "biuf"
     filled = _strings(column).dropna()
+    if filled.map(is_number).astype(bool).any():  # alone, (1) and (2) are labels
+        filled = filled.map(_signed)
     return bool(2 * filled.map(is_number).astype(bool).sum() >= len(filled))
 
 
@@ -92,10 +95,16 @@ def _string(cell: object) -> str:
     return str(cell).strip()
 
 
+def _signed(cell: str) -> str:
+    """An accountant's (1.5) or 1.5- as -1.5."""
+    found = _ACCOUNTING.fullmatch(cell)
+    return f"-{found[1] or found[2]}" if found else cell
+
+
 def _floats(column: pd.Series, source: str, name: str, first_row: int) -> np.ndarray:
     if column.dtype.kind in "biuf":
         return column.to_numpy(dtype=np.float64, na_value=np.nan)
-    strings = _strings(column)
+    strings = _strings(column).map(_signed, na_action="ignore").astype(object)
     filled = strings.dropna()
     others = filled[~filled.str.fullmatch(PLAIN["."]).astype(bool)]
     spaced = others.str.fullmatch(SPACED["."]).astype(bool)

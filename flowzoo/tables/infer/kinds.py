@@ -35,7 +35,7 @@ _DATE = re.compile(
     rf"|.*\b({_MONTH})\b.*\d\d|\d\d?[- ]({_MONTH})\b",
     re.IGNORECASE,
 )
-_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]")
+_WITH_UNIT = re.compile(r"-?[$€£¥] ?-?[\d.,]+|-?[\d.,]+ ?[%$€£¥]|-?[\d.,]+ [^\d\s]{1,4}")
 _QUANTITY_NAME = re.compile(
     r"(?i)year|age|day|week|month|hour|minute|second|time|length|depth|rank|^yr$"
 )
