@@ -57,17 +57,14 @@ class AnyOrder(ColumnLayer):
         super().__init__(shape, context)
         variables, count = self.variables, max(1, len(self.variables.numbered))
         self.all = slice(0, len(variables))
-        self.inputs, self.heads = (
-            Inputs(variables, bins),
-            Heads(variables, map(count), context, True),
-        )
+        self.inputs = Inputs(variables, bins)
+        self.heads = Heads(variables, map(count), context, ordered=True)
         if self.heads.map.codomain is not Map.codomain:
             raise FlowzooError("The any-order layer needs a map onto the whole line.")
         sizes = self.inputs.sizes, self.heads.sizes
         self.network = Network(*sizes, context, width, blocks, dropout, ordered=True)
-        self.scales = Scales(
-            len(variables), anchored=False
-        )  # through which the networks see values
+        # The networks see the values through these.
+        self.scales = Scales(len(variables), anchored=False)
         if self.on_table:
             self.question_heads = Heads(variables, map(count), context, ordered=False)
             seen = context + len(variables)
