@@ -55,9 +55,9 @@ VARIANTS = [
 
 
 def plane_marks(model, prior, features):
-    """Integrating over the plane takes seconds. Each model meets the normal prior there, and
-    `test_component` takes each prior there. On the line, all pairs meet."""
-    quick = features != 2 or prior == "normal" or (model, prior) == ("unf-paper", "exponential")
+    """Integrating over the plane takes seconds. `test_model_with_context` takes each model there,
+    and `test_component` each prior. On the line, all pairs meet."""
+    quick = features != 2 or (model, prior) == ("unf-paper", "exponential")
     return [] if quick else [pytest.mark.thorough]
 
 
@@ -85,9 +85,11 @@ def test_model_on_images(model):
     testing.check_flow(small(model, (3, 2, 2)))
 
 
+@pytest.mark.parametrize("features", [1, 3, pytest.param(2, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("model", names("model"))
-def test_untrained_model(model):
-    testing.check_flow(flowzoo.build(model, (1, 2, 2) if model in IMAGES_ONLY else 2, width=16))
+def test_untrained_model(model, features):
+    shape = (1, 2, features) if model in IMAGES_ONLY else features
+    testing.check_flow(flowzoo.build(model, shape, width=16))
 
 
 @pytest.mark.parametrize(("model", "knobs"), VARIANTS, ids=str)

@@ -56,6 +56,7 @@ def test_a_wheel_made_from_the_sdist_and_the_example_plugin(tmp_path):
         assert len(kinds) == 8 * loaded
 
 
+@pytest.mark.thorough
 @pytest.mark.skipif(not (ROOT / ".git").exists(), reason="not a clone")
 def test_an_install_from_git(tmp_path):
     fits_and_loads(installed(tmp_path, f"git+{ROOT.as_uri()}"), tmp_path)
