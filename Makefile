@@ -12,7 +12,7 @@ test: .venv/.dev
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m compileall -q flowzoo plugins  # for the many processes that tests start
-	$(BIN)/pytest -q -n 3 --dist worksteal
+	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py

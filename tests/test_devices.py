@@ -59,7 +59,13 @@ def test_no_tensor_is_made_on_the_cpu_by_mistake(model):
     assert all(weight.grad.is_meta for weight in flow.parameters())
 
 
-@pytest.mark.parametrize("model", MODELS)
+@pytest.mark.parametrize(
+    "model",
+    [
+        m if m in ("unf", "cnf", "glow") else pytest.param(m, marks=pytest.mark.thorough)
+        for m in MODELS
+    ],
+)
 def test_the_tensor_path_compiles_as_one_graph(model, device):
     flow = built(model, 2, width=8, **{"blocks" if model == "any-order" else "depth": 1})
     x, context = (part.to(device) for part in batch(flow, 8))

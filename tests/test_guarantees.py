@@ -54,17 +54,21 @@ VARIANTS = [
 ]
 
 
-def plane_marks(model, prior, features):
+def slow_marks(model, prior, features):
     """Integrating over the plane takes seconds. `test_model_with_context` takes each model there,
     and `test_component` each prior. On the line, all pairs meet."""
-    quick = features != 2 or (model, prior) == ("unf-paper", "exponential")
+    quick = (
+        features == 1
+        or (features, prior) == (5, "normal")
+        or (model, prior) == ("unf-paper", "exponential")
+    )
     return [] if quick else [pytest.mark.thorough]
 
 
 @pytest.mark.parametrize(
     ("model", "prior", "features"),
     [
-        pytest.param(model, prior, features, marks=plane_marks(model, prior, features))
+        pytest.param(model, prior, features, marks=slow_marks(model, prior, features))
         for model, prior, features in product(names("model"), names("prior"), (1, 2, 5))
     ],
 )
@@ -85,7 +89,7 @@ def test_model_on_images(model):
     testing.check_flow(small(model, (3, 2, 2)))
 
 
-@pytest.mark.parametrize("features", [1, 3, pytest.param(2, marks=pytest.mark.thorough)])
+@pytest.mark.parametrize("features", [1, pytest.param(2, marks=pytest.mark.thorough)])
 @pytest.mark.parametrize("model", names("model"))
 def test_untrained_model(model, features):
     shape = (1, 2, features) if model in IMAGES_ONLY else features

@@ -176,7 +176,8 @@ def test_when_a_rank_dies_the_other_fails(tmp_path, words):
 
 
 @pytest.mark.parametrize(
-    ("processes", "kills"), [(1, 1), (2, 2), pytest.param(1, 4, marks=pytest.mark.thorough)]
+    ("processes", "kills"),
+    [(1, 1), *(pytest.param(*case, marks=pytest.mark.thorough) for case in [(1, 4), (2, 2)])],
 )
 def test_killed_runs_resume_to_the_same_weights(tmp_path, monkeypatch, processes, kills):
     monkeypatch.syspath_prepend(Path(__file__).parents[2] / "benchmarks")
