@@ -31,6 +31,7 @@ def fit(
     *,
     val: Any = None,
     given: Name | Sequence[Name] = (),
+    target: Name | Sequence[Name] = (),
     drop: Name | Sequence[Name] = (),
     weight: Name | None = None,
     seed: int | None = None,
@@ -48,6 +49,7 @@ def fit(
             `any-order` for mixed tables, `unf` for continuous ones and `nice` for images.
         val: validation data or their path. The default is a tenth of `data`.
         given: columns to condition on.
+        target: the only columns to model, given all the others.
         drop: columns to leave out.
         weight: the column that holds each row's weight.
         seed: of the split, the weights and the batches. The default is the recipe's, else 0.
@@ -65,7 +67,7 @@ def fit(
     if not isinstance(overrides or {}, Mapping) or not isinstance(weight, str | int | None):
         raise FlowzooError("overrides is a mapping of keys to values, and weight a column's name.")
     changes: dict[str, Any] = {"seed": seed, "data.weight": None if weight is None else str(weight)}
-    for key, names in {"data.given": given, "data.drop": drop}.items():
+    for key, names in {"data.given": given, "data.target": target, "data.drop": drop}.items():
         changes[key] = [*map(str, [names] if isinstance(names, str | int) else names)] or None
     if _is_path(val):
         changes["data.val"], val = val, None

@@ -38,6 +38,10 @@ def fit(
             metavar="COLS", help="Columns to condition on, with commas. For images, class."
         ),
     ] = None,
+    target: Annotated[
+        list[str] | None,
+        typer.Option(metavar="COLS", help="Model only these columns, given all the others."),
+    ] = None,
     drop: Annotated[
         list[str] | None, typer.Option(metavar="COLS", help="Columns to leave out, with commas.")
     ] = None,
@@ -59,7 +63,7 @@ def fit(
     from flowzoo.runfolder import CONFIG
 
     source, overrides = source_and_overrides(words)
-    columns = {"data.given": given, "data.drop": drop}
+    columns = {"data.given": given, "data.target": target, "data.drop": drop}
     for key, lists in columns.items():
         if lists:
             overrides[key] = [name for names in lists for name in split_names(names)]

@@ -24,6 +24,7 @@ class DataSettings:
     batch_size: Count | Literal["auto"] = "auto"
     drop: list[str] = field(default_factory=list)
     given: list[str] = field(default_factory=list)
+    target: list[str] = field(default_factory=list)
     weight: str | None = None
     kinds: dict[str, Any] = field(default_factory=dict)
     infer: bool = True
@@ -137,7 +138,7 @@ TEXT = {
     *(f"wandb.{key}" for key in ("mode", "project", "entity", "group", "name")),
 }
 
-COLUMN_LISTS = ("data.drop", "data.given")
+COLUMN_LISTS = ("data.drop", "data.given", "data.target")
 
 T = TypeVar("T")
 

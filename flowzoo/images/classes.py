@@ -28,9 +28,10 @@ def image_codec(
 ) -> ImageCodec:
     """The codec to train on these images: a trained model's, or a new one."""
     given = [name.strip().lower() for name in settings.given]
-    if settings.drop or settings.weight or settings.kinds or given not in ([], [CLASS]):
+    columns = settings.drop or settings.target or settings.weight or settings.kinds
+    if columns or given not in ([], [CLASS]):
         raise FlowzooError(
-            "Images have no columns to drop, give, weight by or set the kind of. "
+            "Images have no columns to drop, give, target, weight by or set the kind of. "
             "To condition on their classes, use --given class."
         )
     if trained is not None and given and not trained.given:

@@ -70,13 +70,15 @@ def _with_stored_types(codec: TableCodec, path: Path) -> TableCodec:
 
 
 def _check_same_columns(codec: TableCodec, settings: DataSettings) -> None:
-    given = matcher([column.name for column in codec.given])
-    if settings.given and {match_column(given, name) for name in settings.given} != {
-        *given.values()
-    }:
-        raise FlowzooError(
-            "A trained model keeps the given columns that it has. Leave --given out."
-        )
+    for option, names, columns in (
+        ("given", settings.given, codec.given),
+        ("target", settings.target, codec.columns),
+    ):
+        own = matcher([column.name for column in columns])
+        if names and {match_column(own, name) for name in names} != {*own.values()}:
+            raise FlowzooError(
+                f"A trained model keeps the {option} columns that it has. Leave --{option} out."
+            )
     places = matcher([column.name for column in codec.table])
     if any(match_column(places, name) is not None for name in settings.drop):
         raise FlowzooError("A trained model keeps the columns that it has. Leave --drop out.")

@@ -45,7 +45,7 @@ def infer_codec(
     places_in(frame, names, how.source)  # refuses a name that stands twice
     if len(names) > MOST_COLUMNS:
         raise FlowzooError(f"A table can have {MOST_COLUMNS} columns, and this has {len(names)}.")
-    given, weight, kinds = _wishes(names, settings)
+    given, targets, weight, kinds = _wishes(names, settings)
     left_out: dict[str, str] = {} if weight is None else {weight: LeftOut.WEIGHTS}
     if val is not None and all(match_column(matcher(names), name) is None for name in val):
         val = val.iloc[:, places_in(val, names, VALIDATION)].set_axis(names, axis=1)
@@ -61,7 +61,8 @@ def infer_codec(
             continue
         cells, wanted = frame[name], kinds.get(name)
         found = infer(name, cells, wanted, how)
-        if name in given and not isinstance(found, Column) and cells.dtype.kind in "iuf":
+        named = name in given | targets
+        if named and not isinstance(found, Column) and cells.dtype.kind in "iuf":
             found = infer(name, cells, wanted := "continuous", how)  # it was swept in steps
         if val is not None and isinstance(found, Column):
             more = val.iloc[:, places_in(val, [name], VALIDATION)[0]]
@@ -69,10 +70,11 @@ def infer_codec(
             checked_values(more, found, VALIDATION)
             cells = pd.concat([cells, as_strings(more) if _is_text(found) else more])
             found = infer(name, cells, "category" if found.labelled else wanted, how)
-        if name in given and not isinstance(found, Column):
+        if named and not isinstance(found, Column):
             why = "an identifier" if isinstance(found, Identifier) else found
             raise FlowzooError(
-                f"The given column '{name}' would be left out: {why}. "
+                f"The {'given' if name in given else 'target'} column '{name}' would be left out: "
+                f"{why}. "
                 f"Set its kind, as in data.kinds.{name}=category."
             )
         if isinstance(found, LeftOut):
@@ -87,7 +89,8 @@ def infer_codec(
         if version > 1:
             found.dtype = _dtype(found, frame[name], labels is not None)
             _keep_within_type(found)
-        layout.columns.append(_as_given(found) if name in given else found)
+        is_given = name not in targets if targets else name in given
+        layout.columns.append(_as_given(found) if is_given else found)
         values[name] = checked_values(cells, layout.columns[-1], how.source)
     if layout.columns:
         _relate(layout.columns, values, how.infer, set(kinds), version)
@@ -148,8 +151,8 @@ def _is_text(column: Column) -> bool:
 
 def _wishes(
     names: list[str], settings: DataSettings
-) -> tuple[set[str], str | None, dict[str, Any]]:
-    """The given columns, the weights' column and the kinds, by the names that the table has."""
+) -> tuple[set[str], set[str], str | None, dict[str, Any]]:
+    """The given columns, the targets, the weights' column and the kinds, by the table's names."""
     places = matcher(names)
 
     def named(wanted: str) -> str:
@@ -158,14 +161,19 @@ def _wishes(
         return names[place]
 
     given, dropped = {*map(named, settings.given)}, {*map(named, settings.drop)}
+    targets = {*map(named, settings.target)}
+    if given and targets:
+        raise FlowzooError("A target is given all the other columns. Use --target or --given.")
     weight = None if settings.weight is None else named(settings.weight)
     kinds = {named(name): kind for name, kind in settings.kinds.items()}
     weights = set() if weight is None else {weight}
-    if twice := (given & dropped) | (weights & (given | dropped)):
-        raise FlowzooError(f"Column '{min(twice)}' can be only one of given, dropped and weight.")
+    if twice := ((given | targets) & (dropped | weights)) | (weights & dropped):
+        raise FlowzooError(
+            f"Column '{min(twice)}' can be only one of given, target, dropped and weight."
+        )
     for name, kind in kinds.items():
         check_kind(name, kind)
-    return given, weight, kinds | dict.fromkeys(dropped, "ignore")
+    return given, targets, weight, kinds | dict.fromkeys(dropped, "ignore")
 
 
 def _relate(
