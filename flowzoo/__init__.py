@@ -22,7 +22,7 @@ _HOMES = {
     "flow.coarse": ["coarse"],
     "flow.roots": ["find_root", "with_gradients"],
     "registry": ["Component", "Count", "Fraction", "Positive", "Range", "hookimpl", "register"],
-    "tables.codecs.exact": ["ColumnLayer"],
+    "tables.codecs.exact": ["Answer", "ColumnLayer"],
     "tables.codecs.table": ["UNLIKELY"],
     "tables.codecs.variables": ["Limits", "Stretch", "Variables"],
     "training.contracts": ["Diagnostic", "Encoded", "Objective", "Step"],
@@ -47,7 +47,7 @@ if TYPE_CHECKING:
     from flowzoo.flow.quadrature import Integrand, Pieces, Quadrature
     from flowzoo.flow.roots import find_root, with_gradients
     from flowzoo.registry import Component, Count, Fraction, Positive, Range, hookimpl, register
-    from flowzoo.tables.codecs.exact import ColumnLayer
+    from flowzoo.tables.codecs.exact import Answer, ColumnLayer
     from flowzoo.tables.codecs.table import UNLIKELY
     from flowzoo.tables.codecs.variables import Limits, Stretch, Variables
     from flowzoo.training.contracts import Diagnostic, Encoded, Objective, Step

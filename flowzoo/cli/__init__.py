@@ -8,7 +8,18 @@ from contextlib import contextmanager
 
 import typer
 
-from flowzoo.cli import evaluate, fill, fit, interpolate, plugins, sample, score, study, zoo
+from flowzoo.cli import (
+    evaluate,
+    fill,
+    fit,
+    interpolate,
+    plugins,
+    predict,
+    sample,
+    score,
+    study,
+    zoo,
+)
 from flowzoo.cli.shared import say
 from flowzoo.cli.terminal import standard_output
 from flowzoo.errors import FlowzooError
@@ -26,6 +37,7 @@ app = typer.Typer(
 app.command("fit")(fit.fit)
 app.command("eval")(evaluate.evaluate)
 app.command("score")(score.score)
+app.command("predict")(predict.predict)
 app.command("sample")(sample.sample)
 app.command("fill")(fill.fill)
 app.command("interpolate")(interpolate.interpolate)

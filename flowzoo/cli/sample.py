@@ -1,10 +1,12 @@
+import os
 import re
+from collections import Counter
 from pathlib import Path
 from typing import Annotated, Any
 
 import typer
 
-from flowzoo.cli.shared import Model, Seed, check_output, progress, seed_torch
+from flowzoo.cli.shared import Model, Seed, check_output, progress, say, seed_torch
 from flowzoo.errors import FlowzooError
 
 
@@ -18,7 +20,8 @@ def sample(
         list[str] | None,
         typer.Option(
             metavar="COL=VALUE",
-            help="For a conditional model, once for each column. For images, class=VALUE; "
+            help="A value for any column, once for each; or a file, of which each row gets -n "
+            "samples. For images, class=VALUE; "
             "without it, each class in turn.",
         ),
     ] = None,
@@ -39,21 +42,25 @@ def sample(
     from flowzoo.data.medium import Job
     from flowzoo.media import medium
 
-    check_output(output, model)
+    files = [Path(word) for word in given or [] if "=" not in word or os.path.isfile(word)]  # noqa: PTH113
+    check_output(output, model, *files)
     flow = load(model)
-    values = _given(given or [], [column.name for column in flow.codec.given])
+    if files and (len(given or []) > 1 or not files[0].expanduser().is_file()):
+        raise FlowzooError(f"--given takes COL=VALUE, or one file alone, not '{files[0]}'.")
+    values = files[0] if files else _given(given or [], [line[0] for line in flow.codec.summary()])
     seed_torch(seed)
     with progress("Sampling", prints_rows=output is None) as show:
-        medium(flow.codec.medium).write_samples(Job(flow, output, show), n, values, temperature)
+        job = Job(flow, output, show)
+        remarks = medium(flow.codec.medium).write_samples(job, n, values, temperature)
+    for remark in remarks:
+        say(remark)
 
 
 def _given(words: list[str], names: list[str]) -> dict[str, Any] | None:
     """COL=VALUE words. One word may hold several with commas, if each starts with a column."""
-    if words and not names:
-        raise FlowzooError("This model has no given columns. Fit one with --given COLS.")
     starts = re.compile(f",(?=\\s*(?:{'|'.join(map(re.escape, names))})=)", re.IGNORECASE)
     pairs = [part.partition("=") for word in words for part in starts.split(word)]
-    for name, equals, _ in pairs:
-        if not equals:
-            raise FlowzooError(f"--given takes COL=VALUE, not '{name}'.")
+    for name, count in Counter(name.strip() for name, _, _ in pairs).items():
+        if count > 1:
+            raise FlowzooError(f"--given has two values for '{name}'. For several, give a file.")
     return {name.strip(): value.strip() or None for name, _, value in pairs} or None

@@ -36,6 +36,10 @@ DataOptions = Annotated[
     list[str] | None,
     typer.Argument(metavar="[KEY=VALUE]...", help="How to read it, as in data.encoding=latin-1."),
 ]
+RowsOutput = Annotated[
+    Path | None,
+    typer.Option("--output", "-o", help=".csv, .parquet or .npy. Default: standard output."),
+]
 Json = Annotated[bool, typer.Option("--json", help="Print JSON.")]
 Seed = Annotated[
     int | None, typer.Option(min=0, max=2**32 - 1, help="Makes the random draws repeatable.")

@@ -78,10 +78,17 @@ class Medium(Protocol):
         `version` is the format of the run folder, whose split and columns must come out again.
         """
 
-    def write_samples(self, job: Job, n: int | None, given: Any, temperature: float) -> None:
-        """`given` maps columns to values."""
+    def write_samples(self, job: Job, n: int | None, given: Any, temperature: float) -> list[str]:
+        """`given` maps columns to values, or is a file of them. Returns remarks for the user."""
 
-    def write_scores(self, job: Job, data: Path, settings: DataSettings) -> list[str]:
+    def write_scores(
+        self, job: Job, data: Path, settings: DataSettings, columns: list[str]
+    ) -> list[str]:
+        """Of these columns, or else of whole rows. Returns remarks for the user."""
+
+    def write_predictions(
+        self, job: Job, data: Path, settings: DataSettings, target: str | None, quantiles: Any
+    ) -> list[str]:
         """Returns remarks for the user."""
 
     def write_filled(self, job: Job, data: Any, settings: DataSettings, wishes: Fill) -> list[str]:

@@ -15,6 +15,8 @@ Noise = Tensor | float | None
 """Training's noise in (0, 1), shaped like x; 0.5 for the middle of each discrete value; or None
 for noise that depends on the row alone."""
 
+NO_COLUMNS = "This is a model of images, and only a table's model takes questions about columns."
+
 
 def as_tensor(data: Any, what: str) -> Tensor:
     """A tensor as it is, and anything else through NumPy, which keeps float64."""
@@ -65,6 +67,8 @@ class Codec(KeepsPrecision):
 
     Attributes:
         medium: the name of the kind of data, "table" or "image".
+        questions: where the class lives that answers questions about columns, if it has any. It
+            builds on the codec and on `Flow`, so it is named and not imported.
         row_shape: of one of the user's rows.
         shape: of one row of x.
         context: how many values condition a row.
@@ -76,6 +80,7 @@ class Codec(KeepsPrecision):
     """
 
     medium: str
+    questions = ""
     given: list[Any]
     support: constraints.Constraint = constraints.real
     discrete = noisy = False
@@ -119,11 +124,7 @@ class Codec(KeepsPrecision):
 
     def frame(self, rows: Tensor, context: Tensor | None) -> Any:
         """Flat rows and their context as a DataFrame."""
-        raise FlowzooError("This model has no columns. Use sample().")
-
-    def sample_frame(self, rows: Tensor, context: Tensor | None) -> Any:
-        """As `frame`, with all that makes the rows stand in for the user's own."""
-        return self.frame(rows, context)
+        raise FlowzooError(NO_COLUMNS)
 
     def smooth(self) -> "Codec":
         """A codec whose x is about normal: this one, or an unfitted one for the same data."""

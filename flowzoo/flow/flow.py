@@ -4,6 +4,7 @@ import math
 import os
 from collections.abc import Callable, Sequence
 from pathlib import Path
+from pkgutil import resolve_name
 from typing import TYPE_CHECKING, Any, Literal
 
 import torch
@@ -12,7 +13,7 @@ from torch.distributions import constraints
 
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.chain import Chain, cut, rows_at_once
-from flowzoo.flow.codec import Codec, as_tensor
+from flowzoo.flow.codec import NO_COLUMNS, Codec, as_tensor
 from flowzoo.flow.contracts import Layer, Part, Prior
 from flowzoo.flow.distribution import FlowDistribution
 from flowzoo.flow.saving import write_model
@@ -20,6 +21,8 @@ from flowzoo.flow.support import elementwise, outside
 
 if TYPE_CHECKING:
     import pandas as pd
+
+    from flowzoo.tables.questions.predictive import Predictive
 
 Compute = Callable[[Tensor, Tensor | None], Tensor]
 FINISHING_ROWS = 256
@@ -30,8 +33,8 @@ class Flow(nn.Module):
     """log p(x) = log prior(f(x)) + log |det ∂f/∂x|, with x in the user's units.
 
     Get one from `flowzoo.fit`, `flowzoo.load` or `flowzoo.build`. In every method, rows are a
-    tensor, an array or a DataFrame, and `context` is what a conditional model is given: one for
-    all rows or one for each, with given columns also by name.
+    tensor, an array, a DataFrame or a dict, and `context` is what a conditional model is given:
+    one for all rows or one for each, with given columns also by name.
 
     Args:
         codec: between the user's rows and what the layers take.
@@ -61,11 +64,14 @@ class Flow(nn.Module):
 
     # What users call.
 
-    def log_prob(self, x: Any, context: Any = None) -> Tensor:
+    def log_prob(self, x: Any, context: Any = None, columns: Any = None) -> Tensor:
         """The log-density of each row of `x`, in nats; for images a lower bound.
 
-        A row with NaN gives NaN. In eval mode, only a tensor's result carries gradients.
+        A row with NaN gives NaN. In eval mode, only a tensor's result carries gradients. With
+        `columns`, it is the marginal of those columns of a table, which carries none.
         """
+        if columns is not None:
+            return self.answers().log_prob(x, context, columns)
         tracked = self.training or isinstance(x, Tensor) or isinstance(context, Tensor)
         with torch.set_grad_enabled(torch.is_grad_enabled() and tracked):
             return self._over_data(self._log_prob, x, context)
@@ -102,13 +108,30 @@ class Flow(nn.Module):
     def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
         """`n` rows of a table as a DataFrame, with the labels, types and steps of its columns.
 
-        `temperature` is as in `sample`.
+        `context` may fix any columns by name. `temperature` is as in `sample`.
         """
-        context = self.codec.context_coder.check(context)
-        rows = self.draw(n, context, temperature)
-        if context is not None:
-            context = context.expand(*rows.shape[:-1], -1).flatten(0, -2)
-        return self.codec.sample_frame(rows.flatten(0, -2), context)
+        return self.answers().sample_frame(n, context, temperature)
+
+    def predict(
+        self, data: Any, column: Any = None, quantiles: Sequence[float] = (0.05, 0.5, 0.95)
+    ) -> "pd.DataFrame":
+        """A `column` given the rest of each row of `data`, as a DataFrame on their index.
+
+        It holds the mean and the `quantiles` of a number, the probabilities of a category's levels,
+        and the PIT of the true value, if `data` have it. A model of one column needs no name.
+        """
+        return self.answers().predict(data, column, quantiles)
+
+    def predictive(self, data: Any, column: Any = None) -> "Predictive":
+        """The distribution of a `column` given the rest of each row of `data`."""
+        return self.answers().predictive(data, column)
+
+    def fill(self, data: Any, draws: int | None = None) -> "pd.DataFrame":
+        """A table's `data`, with the median or the likeliest level in each empty cell.
+
+        With `draws`, each row comes so many times, with random values and a column `draw`.
+        """
+        return self.answers().fill(data, draws)
 
     def interpolate(self, start: Any, end: Any, steps: int = 10, context: Any = None) -> Tensor:
         """`steps` rows from each `start` to its `end`, evenly along a line in z: (steps, ...)."""
@@ -131,6 +154,12 @@ class Flow(nn.Module):
     @property
     def device(self) -> torch.device:
         return self.prior.zeros.device
+
+    def answers(self) -> Any:
+        """What answers the questions about a table's columns."""
+        if not self.codec.questions:
+            raise FlowzooError(NO_COLUMNS)
+        return resolve_name(self.codec.questions)(self)
 
     # The tensor path, on encoded rows and an encoded context, without checks.
 

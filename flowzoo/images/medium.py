@@ -11,6 +11,7 @@ from flowzoo.data.features import Features
 from flowzoo.data.medium import Fill, Job, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.figures import write_png
+from flowzoo.flow.codec import NO_COLUMNS
 from flowzoo.flow.flow import Flow
 from flowzoo.images.classes import image_rows
 from flowzoo.images.codec import CLASS, ImageCodec
@@ -49,9 +50,11 @@ def read(data: Any, codec: ImageCodec, settings: DataSettings) -> Rows:
     return image_rows(get_images(data, settings, codec.shape), codec, settings, source_name(data))
 
 
-def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> None:
+def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> list[str]:
     """Without a class, a class-conditional model takes its classes in turn."""
     flow, codec = job.flow, job.flow.codec
+    if isinstance(given, Path) or (given and not codec.given):
+        raise FlowzooError("Images can be given only class=VALUE, after a fit with --given class.")
     if job.output is None or job.ending not in ENDINGS:
         raise FlowzooError("Images need a file that ends in .png or .npy: add -o samples.png.")
     classes = codec.given[0].levels if codec.given and not given else []
@@ -66,14 +69,17 @@ def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> No
     else:
         pixels = flow.sample(count, given, temperature)
     write_images(pixels.numpy(), job.output, columns)
+    return []
 
 
 @torch.no_grad()
-def write_scores(job: Job, data: Path, settings: DataSettings) -> list[str]:
+def write_scores(job: Job, data: Path, settings: DataSettings, columns: list[str]) -> list[str]:
     import pandas as pd
 
     from flowzoo.tables.files import write_table
 
+    if columns:
+        raise FlowzooError(NO_COLUMNS)
     codec: Any = job.flow.codec
     images = get_images(data, settings, codec.shape)
     rows = image_rows(images, codec, settings, str(data))
@@ -81,6 +87,12 @@ def write_scores(job: Job, data: Path, settings: DataSettings) -> list[str]:
     names = images.names or range(1, len(scores) + 1)
     write_table([pd.DataFrame({"image": names, "log_prob": scores})], job.output)
     return []
+
+
+def write_predictions(
+    job: Job, data: Path, settings: DataSettings, target: str | None, quantiles: Any
+) -> list[str]:
+    raise FlowzooError(NO_COLUMNS)
 
 
 def write_filled(job: Job, data: Any, settings: DataSettings, wishes: Fill) -> list[str]:

@@ -7,7 +7,7 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from flowzoo.errors import FlowzooError, unknown
+from flowzoo.errors import FlowzooError
 from flowzoo.flow.codec import ContextCoder, as_tensor
 from flowzoo.tables import frames
 from flowzoo.tables.columns import Column, level_index, plain_columns
@@ -48,6 +48,9 @@ class GivenColumns(ContextCoder):
     def _by_name(self, context: Any, data: Any) -> Any:
         """The given columns' values out of a mapping, a DataFrame or a Series, or labels alone."""
         names = [column.name for column in self.given]
+        if context is None and isinstance(data, Mapping):
+            rows = frames.to_array(frames.of_mapping(data), self.given)
+            return rows[0] if frames.is_one_row(data) else rows
         if context is None and (frames.is_frame(data) or frames.is_named_row(data, self.given)):
             context = data
         if context is None:
@@ -61,25 +64,11 @@ class GivenColumns(ContextCoder):
             context = {names[0]: context}
         if not isinstance(context, Mapping):
             return frames.to_array(context, self.given) if frames.is_frame(context) else context
-        import pandas as pd
-
-        for name in context:
-            if frames.match_column(frames.matcher(names), name) is None:
-                raise unknown("given column", name, names)
-        single = all(np.ndim(value) == 0 for value in context.values())
-        rows = frames.to_array(pd.DataFrame([context] if single else context), self.given)
-        self._refuse_misspelt(context)
-        return rows[0] if single else rows
-
-    def _refuse_misspelt(self, context: Mapping[Any, Any]) -> None:
-        """In data a new label is one of the rare ones, but typed by name it is a mistake."""
-        places = frames.matcher([column.name for column in self.given])
         for name, values in context.items():
-            column = self.given[frames.match_column(places, name) or 0]
-            known = frames.matcher([str(level) for level in column.levels])
-            for value in np.ravel(values) if column.pooled else ():
-                if value is not None and frames.match(known, value) is None:
-                    raise unknown(f"level of '{column.name}':", value, map(str, column.levels))
+            column = self.given[frames.column_named(name, self.given, "given column")]
+            frames.refuse_unknown_levels(column, values)
+        rows = frames.to_array(frames.of_mapping(context), self.given)
+        return rows[0] if frames.is_one_row(context) else rows
 
     def require_known(self, context: Tensor) -> None:
         if not self(context).isfinite().all():

@@ -4,11 +4,12 @@ import re
 import sys
 import unicodedata
 from collections import Counter
+from collections.abc import Mapping
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
-from flowzoo.errors import FlowzooError
+from flowzoo.errors import FlowzooError, unknown
 from flowzoo.tables.columns import POOL, Column, default_names
 from flowzoo.tables.dates import Dates
 
@@ -23,6 +24,20 @@ LARGEST_INTEGER = 2**62
 def is_frame(data: object) -> bool:
     pandas = sys.modules.get("pandas")  # whoever holds a DataFrame has imported it
     return pandas is not None and isinstance(data, pandas.DataFrame)
+
+
+def is_one_row(values: Mapping[Any, Any]) -> bool:
+    return all(np.ndim(value) == 0 for value in values.values())
+
+
+def of_mapping(values: Mapping[Any, Any]) -> "pd.DataFrame":
+    """One row's values by name, or whole columns."""
+    import pandas as pd
+
+    try:
+        return pd.DataFrame([values] if is_one_row(values) else values)
+    except ValueError as error:
+        raise FlowzooError(f"Cannot read the mapping as a row or as columns: {error}.") from error
 
 
 def names_of(frame: "pd.DataFrame") -> list[str]:
@@ -64,6 +79,29 @@ def match_column(places: dict[str, int], name: object) -> int | None:
     if place is None and number:
         return places.get(number[2] if number[1] else f"x{number[2]}")
     return place
+
+
+def column_named(name: object, columns: list[Column], what: str = "column") -> int:
+    """The place of the column that a user has named."""
+    names = [column.name for column in columns]
+    if (place := match_column(matcher(names), name)) is None:
+        raise unknown(what, name, names)
+    return place
+
+
+def refuse_unknown_levels(column: Column, values: Any) -> None:
+    """In data a new label is one of the rare ones, but typed by name it is a mistake."""
+    import pandas as pd
+
+    names = [*map(column.shown, column.levels)]
+    cells = pd.Series(np.ravel(values) if column.levels else []).dropna().drop_duplicates()
+    if column.labelled:
+        places = matcher(names)
+        known = [match(places, column.shown(value)) is not None for value in cells]
+    else:
+        known = np.isin(column_values(cells, column), column.levels).tolist()
+    if not all(known):
+        raise unknown(f"level of '{column.name}':", cells.iloc[known.index(False)], names)
 
 
 def places_in(frame: "pd.DataFrame", wanted: list[str], source: str = "The data") -> list[int]:

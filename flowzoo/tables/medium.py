@@ -62,16 +62,24 @@ def load(
     return load_table(train, val, codec, settings, seed, version)
 
 
-def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> None:
+def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> list[str]:
     from flowzoo.tables import writing
 
-    writing.write_samples(job, n, given, temperature)
+    return writing.write_samples(job, n, given, temperature)
 
 
-def write_scores(job: Job, data: Path, settings: DataSettings) -> list[str]:
+def write_scores(job: Job, data: Path, settings: DataSettings, columns: list[str]) -> list[str]:
     from flowzoo.tables import writing
 
-    return writing.write_scores(job, data, settings)
+    return writing.write_scores(job, data, settings, columns)
+
+
+def write_predictions(
+    job: Job, data: Path, settings: DataSettings, target: str | None, quantiles: Any
+) -> list[str]:
+    from flowzoo.tables import writing
+
+    return writing.write_predictions(job, data, settings, target, quantiles)
 
 
 def write_filled(job: Job, data: Any, settings: DataSettings, wishes: Fill) -> list[str]:

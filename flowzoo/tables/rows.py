@@ -16,7 +16,15 @@ from flowzoo.tables.codecs.table import TableCodec
 from flowzoo.tables.columns import Column
 from flowzoo.tables.files import holds_numbers, numbers, read_table
 from flowzoo.tables.files.marks import without_marks
-from flowzoo.tables.frames import column_values, is_frame, match, matcher, names_of, places_in
+from flowzoo.tables.frames import (
+    column_values,
+    is_frame,
+    match,
+    match_column,
+    matcher,
+    names_of,
+    places_in,
+)
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -76,6 +84,33 @@ def checked_values(
             "Correct the cell, or leave it empty."
         )
     return values
+
+
+def with_absent(
+    frame: "pd.DataFrame", codec: TableCodec, spare: Collection[str], optional: Collection[str]
+) -> tuple["pd.DataFrame", list[str]]:
+    """The frame with an empty column for each `optional` one that it lacks, and their names.
+
+    A frame without names can lack only all the `spare` columns together.
+    """
+    import pandas as pd
+
+    names = [column.name for column in codec.table]
+    if not frame.attrs.get("named", True):
+        others = [name for name in names if name not in spare]
+        if frame.shape[1] != len(others) or codec.width != len(names):
+            return frame, []
+        frame = frame.set_axis(others, axis=1)
+        frame.attrs["named"] = True
+    places = matcher(names_of(frame))
+    absent = [name for name in names if match_column(places, name) is None]
+    if len(absent) == len(names) and frame.shape[1]:  # they are matched by place, or refused
+        return frame, []
+    absent = [name for name in absent if name in optional]
+    if not absent:
+        return frame, []
+    empty = pd.DataFrame(np.nan, frame.index, absent)
+    return pd.concat([frame, empty], axis=1), absent
 
 
 def to_rows(

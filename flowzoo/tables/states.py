@@ -35,6 +35,11 @@ class States(KeepsPrecision):
         for name, buffer in {"sorted": ordered, "numbers": numbers, "empty": empty}.items():
             self.register_buffer(name, buffer, persistent=False)
 
+    def worth(self, rows: Tensor) -> Tensor:
+        """The float64 value of each cell's state, which is not finite unless it is a point."""
+        places = self.numbers.argsort(1).gather(1, self(rows).T)
+        return self.sorted.gather(1, places).T
+
     def forward(self, rows: Tensor) -> Tensor:
         """(rows, columns). Compared in the rows' own precision, so float32's 0.1 is float64's."""
         cells, known = rows.detach().T.contiguous(), self.sorted.to(rows.dtype)

@@ -1,6 +1,6 @@
 """A table file in chunks, for the commands that write its rows back with something added."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -15,17 +15,21 @@ from flowzoo.tables.files import Chunk, read_chunks
 from flowzoo.tables.files.carried import TYPES
 from flowzoo.tables.files.filling import filled_column
 from flowzoo.tables.frames import places_in, to_frame
-from flowzoo.tables.rows import for_codec, labelled_names, reader_options, to_rows
+from flowzoo.tables.rows import for_codec, labelled_names, reader_options, to_rows, with_absent
 
 CHUNK_ROWS, CHUNK_CELLS = 1 << 16, 1 << 20
 
 
 class Piece(NamedTuple):
-    """`frame` is what to write back, `rows` what the model takes, and `share` the part read."""
+    """`frame` is what to write back, `rows` what the model takes, and `share` the part read.
+
+    `absent` are the model's columns that the file lacks, which are empty in `rows`.
+    """
 
     frame: pd.DataFrame
     rows: Rows
     share: float
+    absent: list[str]
 
 
 def chunk_rows(codec: TableCodec) -> int:
@@ -38,17 +42,23 @@ def stream(
     settings: DataSettings,
     output: Path | None,
     most: int = CHUNK_ROWS,
+    spare: Collection[str] = (),
+    optional: Collection[str] = (),
 ) -> Iterator[Piece]:
-    """Every row of the file. A cell that the model does not take goes through as it was."""
+    """Every row of the file. A cell that the model does not take goes through as it was.
+
+    `spare` and `optional` are as in `with_absent`.
+    """
     ending = ".csv" if output is None else output.suffix.lower()
     size = min(most, chunk_rows(codec))
     options: dict[str, Any] = reader_options(for_codec(settings, codec)) | {
         "strings": labelled_names(codec)
     }
     for chunk in read_chunks(path, rows=size, empty_rows=True, **options):
-        rows = to_rows(chunk.values, codec, str(path), chunk.first_row, weighted=False)
-        modelled = places_in(chunk.values, [column.name for column in codec.table])
-        yield Piece(_to_write(chunk, modelled, ending), rows, chunk.share)
+        values, absent = with_absent(chunk.values, codec, spare, optional)
+        rows = to_rows(values, codec, str(path), chunk.first_row, weighted=False)
+        modelled = places_in(values, [column.name for column in codec.table])
+        yield Piece(_to_write(chunk, modelled, ending), rows, chunk.share, absent)
 
 
 def _to_write(chunk: Chunk, modelled: list[int], ending: str) -> pd.DataFrame:

@@ -1,12 +1,11 @@
-"""Writing a model's samples, scores and fillings to a table file, in chunks."""
+"""Writing a model's samples, scores, predictions and fillings to a table file, in chunks."""
 
-import shlex
-from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
+import pandas as pd
 import torch
 
 from flowzoo.config.settings import DataSettings
@@ -18,97 +17,140 @@ from flowzoo.flow.codec import Fault
 from flowzoo.tables.codecs.table import codec_of
 from flowzoo.tables.files import write_table
 from flowzoo.tables.files.carried import KEPT_BY_SAMPLES, TYPES
-from flowzoo.tables.filling import imputer_for
-from flowzoo.tables.streaming import chunk_rows, stream, with_filled
+from flowzoo.tables.questions import naming
+from flowzoo.tables.questions.asking import Asking, Reply
+from flowzoo.tables.questions.conditions import conditions_of, sample_given
+from flowzoo.tables.questions.predictions import checked_quantiles, predictions
+from flowzoo.tables.remarks import Remarks, no_score
+from flowzoo.tables.rows import for_codec, get_frame, labelled_names
+from flowzoo.tables.streaming import CHUNK_ROWS, chunk_rows, stream, with_filled
 
 USUAL_SAMPLES, MOST_PICTURED = 1000, 1 << 16
-FILLED_AT_ONCE, MOST_REMARKS = 4096, 20
+MOST_CONDITIONED = 1 << 13  # samples at once, since each takes longer than a free one
+
+
+def _refuse_taken(names: Iterable[str], frame: pd.DataFrame, data: Path) -> None:
+    for name in (name for name in names if name in frame.columns):
+        raise FlowzooError(f"{data} already has a column '{name}'. Rename it.")
 
 
 @torch.no_grad()
-def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> None:
-    flow, codec = job.flow, codec_of(job.flow)
-    if codec.given and not given:
-        example = " ".join(f"--given {shlex.quote(column.name)}=VALUE" for column in codec.given)
-        raise FlowzooError(f"This model is conditional. Add {example}.")
-    context, count = codec.context_coder.check(given), USUAL_SAMPLES if n is None else n
+def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> list[str]:
+    """`given` maps columns to values, or is a file of which each row gets `n` samples."""
+    asking, codec, remarks = Asking(job.flow), codec_of(job.flow), Remarks()
+    if isinstance(given, Path):
+        given = get_frame(given, for_codec(DataSettings(), codec), labelled_names(codec))
+        if not len(given):
+            raise FlowzooError("The file of given values has no rows.")
+    conditions, count = conditions_of(given, codec), USUAL_SAMPLES if n is None else n
+    total = count * len(conditions.rows)
+    size = min(chunk_rows(codec), CHUNK_ROWS if conditions.hidden.all() else MOST_CONDITIONED)
+
+    def drawn(places: torch.Tensor, count: int) -> Rows:
+        some = conditions.of(places)
+        rows, faults = sample_given(asking, some, count, temperature)
+        remarks.add(faults, places + 1)
+        context = None if some.context is None else some.context.repeat_interleave(count, 0)
+        return Rows(rows.flatten(0, 1), context)
+
     if job.output and job.ending == ".png":
         from flowzoo.tables.pictures import table_figure
 
-        rows = flow.sample(min(max(count, 2), MOST_PICTURED), context, temperature)
-        write_png(png(table_figure(flow, None, Rows(rows))), job.output)
-        return
+        if len(conditions.rows) > 1:
+            raise FlowzooError(f"A picture is for one given row, not {len(conditions.rows):,}.")
+        rows = drawn(torch.arange(1), min(max(count, 2), MOST_PICTURED)).values
+        write_png(png(table_figure(job.flow, None, Rows(rows))), job.output)
+        return remarks.lines()
 
     def frames() -> Iterator[Any]:
-        for start in range(0, max(count, 1), size := chunk_rows(codec)):
-            rows = flow.draw(min(size, count - start), context, temperature)
-            values = None if context is None else context.expand(len(rows), -1)
-            frame = codec.sample_frame(rows, values, start, integers=True)
-            if job.ending == ".parquet":  # only known names, since they go into a query
-                kept = (column for column in codec.table if column.stored in KEPT_BY_SAMPLES)
-                frame.attrs[TYPES] = {column.name: column.stored for column in kept}
-            yield frame
-            job.progress((start + len(rows)) / max(count, 1))
+        done = 0
+        for places in torch.arange(len(conditions.rows)).split(max(1, size // max(count, 1))):
+            for start in range(0, max(count, 1), size):
+                rows = drawn(places, min(size, count - start))
+                frame = codec.sample_frame(rows.values, rows.context, done, integers=True)
+                if job.ending == ".parquet":  # only known names, since they go into a query
+                    kept = (column for column in codec.table if column.stored in KEPT_BY_SAMPLES)
+                    frame.attrs[TYPES] = {column.name: column.stored for column in kept}
+                yield frame
+                job.progress((done := done + len(rows)) / max(total, 1))
 
     write_table(frames(), job.output)
+    return remarks.lines()
+
+
+def _scores(job: Job, rows: Rows) -> Reply[torch.Tensor]:
+    log_prob = job.flow.log_prob(rows.values, rows.context).double()
+    odd = ~log_prob.isfinite()
+    faults, unexplained = [], odd.clone()
+    for fault in job.flow.codec.faults(rows[odd].values, rows[odd].context):
+        faults.append(fault._replace(rows=odd.masked_scatter(odd, fault.rows)))
+        unexplained &= ~faults[-1].rows
+    faults.append(Fault("the model has no density there", unexplained))
+    return Reply(log_prob, [*map(no_score, faults)])
 
 
 @torch.no_grad()
-def write_scores(job: Job, data: Path, settings: DataSettings) -> list[str]:
-    """Returns, for each reason why rows have no finite score, how many they are."""
-    flow, codec = job.flow, codec_of(job.flow)
-    counts: Counter[str] = Counter()
-    firsts: dict[str, int] = {}
+def write_scores(job: Job, data: Path, settings: DataSettings, columns: list[str]) -> list[str]:
+    """Of these columns, or else of whole rows. Returns why some rows have no finite score."""
+    asking, codec, remarks = Asking(job.flow), codec_of(job.flow), Remarks()
+    places = naming.chosen_places(columns, codec) if columns else []
+    others = [c.name for i, c in enumerate(codec.columns) if columns and i not in places]
+    size = asking.engine.rows_at_once if others else CHUNK_ROWS
 
     def frames() -> Iterator[Any]:
-        for frame, rows, share in stream(data, codec, settings, job.output):
-            if "log_prob" in frame.columns:
-                raise FlowzooError(f"{data} already has a column 'log_prob'. Rename it.")
-            log_prob = flow.log_prob(rows.values, rows.context).double()
-            odd = rows[~log_prob.isfinite()]
-            faults = codec.faults(odd.values, odd.context)
-            unexplained = torch.ones(len(odd), dtype=torch.bool)
-            for fault in faults:
-                unexplained &= ~fault.rows
-            for fault in [*faults, Fault("the model has no density there", unexplained)]:
-                if fault.rows.any() and odd.number is not None:
-                    result = "no log_prob" if fault.empty else "log_prob -inf"
-                    counts[remark := f"{result}, because {fault.reason}"] += int(fault.rows.sum())
-                    firsts.setdefault(remark, int(odd.number[fault.rows][0]))
-            yield frame.assign(log_prob=log_prob.numpy())
+        for frame, rows, share, _ in stream(
+            data, codec, settings, job.output, size, others, others
+        ):
+            _refuse_taken(["log_prob"], frame, data)
+            log_prob, faults = (
+                asking.log_prob(rows.values, rows.context, places) if others else _scores(job, rows)
+            )
+            remarks.add(faults, rows.number)
+            yield frame.assign(log_prob=log_prob.cpu().numpy())
             job.progress(share)
 
     write_table(frames(), job.output)
-    remarks = []
-    for remark, count in counts.most_common(MOST_REMARKS):
-        more = f" and {count - 1:,} more" if count > 1 else ""
-        remarks.append(f"Row {firsts[remark]:,}{more}: {remark}.")
-    return remarks
+    return remarks.lines()
+
+
+def write_predictions(
+    job: Job, data: Path, settings: DataSettings, target: str | None, quantiles: Any
+) -> list[str]:
+    asking, codec, remarks = Asking(job.flow), codec_of(job.flow), Remarks()
+    place, shares = naming.target_place(target, codec), checked_quantiles(quantiles)
+    names, size = [column.name for column in codec.columns], asking.engine.rows_at_once
+    spare = names if codec.given else [names[place]]
+    notes: list[str] = []
+
+    def frames() -> Iterator[Any]:
+        for piece in stream(data, codec, settings, job.output, size, spare, names):
+            frame, rows, share, absent = piece
+            added, faults = predictions(asking, rows, place, absent, shares, integers=True)
+            _refuse_taken(added.columns, frame, data)
+            remarks.add(faults, rows.number)
+            notes[:] = naming.on_absent([name for name in absent if name not in spare], frame)
+            yield frame.assign(**{str(name): cells.array for name, cells in added.items()})
+            job.progress(share)
+
+    write_table(frames(), job.output)
+    return notes + remarks.lines()
 
 
 def write_filled(job: Job, data: Path, settings: DataSettings, draws: int | None) -> list[str]:
-    imputer, codec = imputer_for(job.flow), codec_of(job.flow)
-    empty: Counter[str] = Counter()
+    asking, codec, remarks = Asking(job.flow), codec_of(job.flow), Remarks()
+    size, count = max(1, min(asking.engine.rows_at_once, MOST_CONDITIONED // (draws or 1))), 0
 
     def frames() -> Iterator[Any]:
-        for piece in stream(data, codec, settings, job.output, FILLED_AT_ONCE // (draws or 1)):
-            if draws and "draw" in piece.frame.columns:
-                raise FlowzooError(f"{data} already has a column 'draw'. Rename it.")
+        nonlocal count
+        for piece in stream(data, codec, settings, job.output, size):
+            _refuse_taken(["draw"] if draws else [], piece.frame, data)
             rows = piece.rows
-            filled = imputer(rows.values, rows.context, draws)
-            filled = filled if draws else filled[:, None]
-            lacking = 0 if rows.context is None else int(rows.context.isnan().sum())
-            empty["before"] += int(rows.values.isnan().sum()) + lacking
-            empty["after"] += int(filled[:, 0].isnan().sum()) + lacking
-            frame = with_filled(piece, codec, filled)
+            filled, faults = asking.fill(rows.values, rows.context, draws)
+            remarks.add(faults, rows.number)
+            count += int(rows.values.isnan().sum()) - int(filled[:, 0].isnan().sum())
+            frame = with_filled(piece, codec, filled.cpu())
             yield frame.assign(draw=np.arange(len(frame)) % draws + 1) if draws else frame
             job.progress(piece.share)
 
     write_table(frames(), job.output)
-    remarks = [f"Filled {empty['before'] - empty['after']:,} empty cells."]
-    if empty["after"]:
-        remarks.append(
-            f"{empty['after']:,} stay empty: their rows are impossible, or lack a given value or "
-            "several parts of a total."
-        )
-    return remarks
+    return [f"Filled {count:,} empty cells.", *remarks.lines()]

@@ -13,7 +13,6 @@ from hypothesis import strategies as st
 import flowzoo
 from flowzoo import FlowzooError, testing
 from flowzoo.tables.codecs.lattices import Lattice, Lattices
-from flowzoo.tables.filling import imputer_for
 
 
 def shaken(flow):
@@ -153,7 +152,7 @@ def test_fillings_keep_the_rules_and_the_steps(tiny):
     rows = tiny.codec.check(tiny_table().dropna()[:300])
     holed = rows.masked_fill(torch.rand(rows.shape) < 0.4, math.nan)
     for draws in (None, 3):
-        filled = imputer_for(tiny)(holed, None, draws).reshape(-1, 5)
+        filled = tiny.codec.check(tiny.fill(tiny.codec.frame(holed, None), draws))
         assert not filled.isnan().any()
         assert (filled[:, 3:] % torch.tensor([1, 0.5]) == 0).all()
         assert max(f.rows.double().mean() for f in tiny.codec.broken_rules(filled, None)) < 0.03
@@ -161,8 +160,8 @@ def test_fillings_keep_the_rules_and_the_steps(tiny):
 
 def test_a_model_that_was_not_trained_to_fill_says_so(quick):
     flow = quick(tiny_table(200), overrides={"optim.objective": "likelihood"})
-    with pytest.raises(FlowzooError, match="not trained to fill"):
-        imputer_for(flow)(torch.full((1, 5), math.nan), None)
+    with pytest.raises(FlowzooError, match="not trained to answer"):
+        flow.fill(torch.full((1, 5), math.nan))
 
 
 @given(

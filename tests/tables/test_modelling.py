@@ -9,11 +9,9 @@ import numpy as np
 import pandas as pd
 import pytest
 import scipy.stats
-import torch
 
 import flowzoo
 from flowzoo.tables.files import read_table
-from flowzoo.tables.filling import imputer_for
 
 SMALL = {"model.width": 32}
 
@@ -68,7 +66,7 @@ def test_score_says_why_and_eval_counts_apart(cli, planted):
     scores = pd.read_csv(io.StringIO(out))
     assert (status, scores.pay[0], scores.log_prob[1:3].tolist()) == (0, 1.5, [-np.inf] * 2)
     for reason in (
-        "Row 2 and 1 more: log_prob -inf, because 'kids'",
+        "Rows 2, 3: log_prob -inf, because 'kids'",
         "Row 4: no",
     ):
         assert reason in err
@@ -159,14 +157,15 @@ def test_intervals_from_draws_cover_the_truth(gaps):
     rng = np.random.default_rng(0)
     rows, truth = (gaussian(4).rvs(count, rng) for count in (3000, 400))
     rows[rng.random(rows.shape) < gaps] = np.nan
-    imputer = imputer_for(flowzoo.fit(rows, overrides=SMALL, progress=False))
+    flow = flowzoo.fit(rows, overrides=SMALL, progress=False)
     hidden = rng.random(truth.shape) < 0.35
-    holed = torch.tensor(np.where(hidden, np.nan, truth))
-    low, high = np.quantile(imputer(holed, None, 100), [0.05, 0.95], axis=1)
+    holed = np.where(hidden, np.nan, truth)
+    draws = flow.fill(holed, 100).drop(columns="draw").to_numpy().reshape(400, 100, 4)
+    low, high = np.quantile(draws, [0.05, 0.95], axis=1)
     assert ((low < truth) & (truth < high))[hidden].mean() == pytest.approx(0.9, abs=0.04)
     seen = (~hidden).sum(1, keepdims=True)
-    best = 0.8 * np.nansum(holed.numpy(), 1, keepdims=True) / (0.2 + 0.8 * seen)
-    assert np.abs(imputer(holed, None).numpy() - best)[hidden].mean() < 0.08
+    best = 0.8 * np.nansum(holed, 1, keepdims=True) / (0.2 + 0.8 * seen)
+    assert np.abs(flow.fill(holed).to_numpy() - best)[hidden].mean() < 0.08
 
 
 @pytest.mark.parametrize("seed", range(2))

@@ -99,8 +99,9 @@ class Cells(KeepsPrecision):
         values = pulled.masked_fill(special | outside, math.nan)
         return Sorted(values, states, empty & ~special, outside, beyond)
 
-    def faults(self, rows: Tensor) -> list[Fault]:
+    def faults(self, rows: Tensor, hidden: Tensor | None = None) -> list[Fault]:
         cells, found = self.sort(rows), []
+        cells = cells if hidden is None else cells._replace(unknown=cells.unknown & ~hidden)
         for (i,) in (cells.outside | cells.unknown).any(0).nonzero().tolist():
             name, domain = self.columns[i].name, self.columns[i].domain()
             outside = f"'{name}' is outside its kind, which allows only {domain}"

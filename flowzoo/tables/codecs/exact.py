@@ -1,16 +1,19 @@
 """The codec for a layer that gives discrete and rounded values exact probabilities."""
 
 import math
-from typing import Any
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
 
 import torch
 from torch import Tensor
 
+from flowzoo.errors import FlowzooError
 from flowzoo.flow.codec import Noise
 from flowzoo.flow.contracts import Layer, Shape
+from flowzoo.tables.codecs.cells import Sorted
 from flowzoo.tables.codecs.spread import SpreadCodec
 from flowzoo.tables.codecs.table import UNLIKELY, Layout, TableCodec
-from flowzoo.tables.codecs.variables import Variables
+from flowzoo.tables.codecs.variables import Stretch, Variables
 from flowzoo.tables.frames import UNKNOWN_LEVEL
 from flowzoo.tables.states import ORDINARY
 
@@ -18,10 +21,39 @@ LEAST_NOISE = 1e-4  # keeps an index's noise from rounding into the next cell
 FLOAT32_CELLS = 1e6
 
 
+class Positions(Protocol):
+    """Where on the line a column's number lies. Tensors are (..., rows, n), in float64."""
+
+    def below(self, positions: Tensor) -> Tensor:
+        """The CDF."""
+
+    def density(self, positions: Tensor) -> Tensor:
+        """Its derivative."""
+
+    def probability(self, cell: Stretch, counted: Tensor) -> Tensor:
+        """Of each cell that is `counted`, and else the density at its start."""
+
+    def at(self, z: Tensor) -> Tensor:
+        """The positions at which the CDF is Φ(z)."""
+
+
+class Answer(NamedTuple):
+    """One column's distribution in each of some rows.
+
+    Args:
+        chances: of its states, (rows, states).
+        numbers: from states that broadcast to (..., rows, 1), to their numbers' `Positions`.
+    """
+
+    chances: Tensor
+    numbers: Callable[[Tensor], Positions]
+
+
 class _TableShape(tuple[int, ...]):
     """The shape of x, which tells a `ColumnLayer` what its coordinates are."""
 
     variables: Variables
+    alone: bool
 
 
 class ColumnLayer(Layer):
@@ -34,37 +66,30 @@ class ColumnLayer(Layer):
 
     Attributes:
         on_table: whether its variables are a fitted table's.
+        alone: whether it is that table's whole model, under a normal prior.
     """
 
     def __init__(self, shape: Shape, context: int = 0) -> None:
         super().__init__(shape, context)
         self.on_table = isinstance(shape, _TableShape)
+        self.alone = isinstance(shape, _TableShape) and shape.alone
         self.variables = (
             shape.variables if isinstance(shape, _TableShape) else Variables(self.features)
         )
 
     def answer(
-        self,
-        x: Tensor,
-        shown: Tensor,
-        binding: Tensor,
-        column: int,
-        z: Tensor,
-        context: Tensor | None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
-        """A column's distribution given any others, if its cell is not empty.
+        self, x: Tensor, shown: Tensor, binding: Tensor, column: int, context: Tensor | None
+    ) -> Answer:
+        """A column's distribution given any others.
 
         Args:
             x: encoded rows.
             shown: which of their columns are known, (rows, columns).
             binding: those, and any others with which the answer must keep the rules.
             column: the one asked for.
-            z: standard normal values for its state and its number, (2, rows, draws).
             context: the encoded context.
-
-        Returns its states and its numbers at z, and the probabilities of its states.
         """
-        raise NotImplementedError
+        raise FlowzooError(f"{type(self).__name__} gives no column's distribution given others.")
 
 
 class ExactCodec(TableCodec):
@@ -88,7 +113,7 @@ class ExactCodec(TableCodec):
         ]
         self.variables = Variables([self.columns[i] for i in self.varying], layout.rules)
         self.shape = _TableShape((len(self.variables.stated) + len(self.variables.numbered),))
-        self.shape.variables, self.alone = self.variables, alone
+        self.shape.variables, self.shape.alone, self.alone = self.variables, alone, alone
         self.discrete = self.discrete or self.forms.rounds
 
     @property
@@ -103,11 +128,7 @@ class ExactCodec(TableCodec):
 
     def placed(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
         """x for any rows, and the log-density of the noise that stands in for numbers."""
-        variables, whole = self.variables, rows.double()
-        if rows.dtype != torch.float64:  # float32's 0.1 is the level 0.1
-            states = variables.states(rows[:, self.varying])
-            worth = variables.worth[states.minimum(variables.last) + variables.first]
-            whole[:, self.varying] = worth.where(worth.isfinite(), whole[:, self.varying])
+        variables, whole = self.variables, self.widened(rows)
         states, numbers = variables.cells(self.forms.on_steps(whole)[:, self.varying])
         _, of_states, of_numbers = variables.split(
             noise.double().clamp(LEAST_NOISE, 1 - LEAST_NOISE)
@@ -131,8 +152,11 @@ class ExactCodec(TableCodec):
         if trained_on:  # those rows have been checked
             return x, -log_noise
         cells = self.cells.sort(rows)
-        changed = (cells.beyond[:, self.constant] > 0).sum(1).double()
-        return self.marked(x, cells), changed * math.log(UNLIKELY) - log_noise
+        return self.marked(x, cells), self.of_constants(cells) - log_noise
+
+    def of_constants(self, cells: Sorted) -> Tensor:
+        """The log-probability of the columns that never varied."""
+        return (cells.beyond[:, self.constant] > 0).sum(1).double() * math.log(UNLIKELY)
 
     def rows_of(self, states: Tensor, numbers: Tensor) -> Tensor:
         values = self.variables.values(states, numbers)

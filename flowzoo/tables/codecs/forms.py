@@ -2,6 +2,7 @@
 
 import math
 from decimal import Decimal
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -17,6 +18,15 @@ def _scale(column: Column) -> float:
         Decimal(repr(v)).normalize().as_tuple().exponent for v in (column.step, column.origin)
     )
     return 10.0 ** max(0, *(-int(exponent) for exponent in exponents))
+
+
+def _nearest(values: Tensor, origin: Any, step: Any, scale: Any) -> Tensor:
+    return ((origin + ((values - origin) / step).round() * step) * scale).round() / scale + 0.0
+
+
+def on_steps(values: Tensor, column: Column) -> Tensor:
+    """Values of one rounded column, each at its nearest step."""
+    return _nearest(values, column.origin, column.step, _scale(column))
 
 
 def limits(column: Column) -> tuple[float, float]:
@@ -59,8 +69,7 @@ class Forms(KeepsPrecision):
         """float64 rows with each ordinary value at its nearest step, spelt as the file would."""
         if not self.rounds:
             return rows
-        count = ((rows - self.origin) / self.step.where(self.step > 0, 1)).round()
-        nearest = ((self.origin + count * self.step) * self.scale).round() / self.scale + 0.0
+        nearest = _nearest(rows, self.origin, self.step.where(self.step > 0, 1), self.scale)
         return nearest.where((self.step > 0) & (self.states(rows) == ORDINARY), rows)
 
     def wild(self, rows: Tensor) -> Tensor:

@@ -125,9 +125,7 @@ class SpreadCodec(TableCodec):
             noise = rows.new_full((len(rows), *self.shape), 0.5, dtype=torch.float64)
         cells, noise = self.cells.sort(rows), noise.double().clamp(min=1e-8)
         x, log_slope = self.place(cells, noise, width, exact)
-        # A value past a soft bound is scored as one on it, times a heavy tail of little weight.
-        tail = math.log(UNLIKELY) - 2 * (cells.beyond / self.reach).log1p()
-        correction = log_slope.sum(1) + tail.where(cells.beyond > 0, 0).sum(1)
+        correction = log_slope.sum(1) + self.beyond(cells)
         states = self.groups[0]
         if states:
             values, log_noise = self.filler.fill(
@@ -135,6 +133,11 @@ class SpreadCodec(TableCodec):
             )
             x, correction = torch.cat([x[:, :states], values], 1), correction - log_noise
         return self.marked(x, cells), correction
+
+    def beyond(self, cells: Sorted) -> Tensor:
+        """A value past a soft bound is scored as one on it, times a heavy tail of little weight."""
+        tail = math.log(UNLIKELY) - 2 * (cells.beyond / self.reach).log1p()
+        return tail.where(cells.beyond > 0, 0).sum(1)
 
     def decode(self, x: Tensor) -> Tensor:
         if self.plain:

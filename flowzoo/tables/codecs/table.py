@@ -1,6 +1,7 @@
 """What the codecs of tables share: the columns, their rules, and the form of samples."""
 
 import copy
+from collections.abc import Mapping
 from dataclasses import MISSING, dataclass, field, fields, replace
 from typing import TYPE_CHECKING, Any, Self
 
@@ -86,6 +87,7 @@ class TableCodec(Codec):
     """
 
     medium = "table"
+    questions = "flowzoo.tables.questions.answers:Answers"
 
     def __init__(self, layout: Layout) -> None:
         given = [column for column in layout.columns if column.given]
@@ -119,14 +121,20 @@ class TableCodec(Codec):
             lines.insert(identifier.place, (identifier.name, "identifier", identifier.details()))
         return lines
 
-    def faults(self, rows: Tensor, context: Tensor | None) -> list[Fault]:
-        found = self.cells.faults(rows)
+    def faults(
+        self, rows: Tensor, context: Tensor | None, hidden: Tensor | None = None
+    ) -> list[Fault]:
+        """It is no fault that a `hidden` cell is empty."""
+        found = self.cells.faults(rows, hidden)
         if self.given and context is not None:
             loose = [Column(c.name, missing=c.missing, levels=c.levels) for c in self.given]
-            found += Cells(loose).faults(context)
+            found += Cells(loose).to(context.device).faults(context)
         return found
 
     def check(self, data: Any) -> Tensor:
+        if isinstance(data, Mapping):
+            rows = self.check(frames.of_mapping(data))
+            return rows[0] if frames.is_one_row(data) else rows
         if frames.is_named_row(data, self.columns):
             return self.check(data.to_frame().T)[0]
         rows = as_tensor(
@@ -140,6 +148,13 @@ class TableCodec(Codec):
                 f"but the data have shape {tuple(rows.shape)}."
             )
         return rows
+
+    def widened(self, rows: Tensor) -> Tensor:
+        """The rows in float64, where float32's 0.1 becomes the level or the shared value 0.1."""
+        if rows.dtype == torch.float64 or not rows.is_floating_point():
+            return rows.double()
+        exact = self.forms.states.worth(rows)
+        return exact.where(exact.isfinite(), rows.double())
 
     def _with_given(self, rows: Tensor, context: Tensor | None) -> Tensor:
         if not self.given or context is None:

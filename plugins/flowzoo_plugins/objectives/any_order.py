@@ -31,8 +31,8 @@ class AnyOrderLikelihood(Objective):
         if not isinstance(layer, AnyOrder):
             raise FlowzooError("The any-order objective needs any-order as the first layer.")
         self.layer, self.every = layer, every
-        self.draws = len(layer.variables) + 1 if layer.on_table else 0
-        layer.answers.fill_(layer.on_table)
+        self.draws = len(layer.variables) + 1 if layer.asks else 0
+        layer.answers.fill_(layer.asks)
 
     def resting(self, step: int) -> list[Tensor]:
         if not self.draws or step % self.every == 0:
@@ -41,14 +41,14 @@ class AnyOrderLikelihood(Objective):
 
     def __call__(self, step: Step) -> Tensor:
         flow, layer = self.flow, self.layer
-        if step.draws is None:
+        if not layer.on_table:
             return flow.score(step.rows, step.context, step.noise)
         context = flow.encode_context(step.context)
         x, correction = flow.codec.encode(step.rows, step.noise)
         with torch.autocast(x.device.type, enabled=False):
             alone = flow.codec.discrete and not flow.codec.lower_bound
             scores = layer.log_prob(x, context) if alone else flow.density(x, context) + correction
-            if step.number % self.every:
+            if step.draws is None or step.number % self.every:
                 return scores
             shown = step.draws[:, 1:] < step.draws[:, :1].sqrt()
             hidden = layer.log_prob_given(x, shown, context).sum(1)

@@ -1,5 +1,6 @@
 """From a network's outputs to the distribution of each cell."""
 
+from collections.abc import Sequence
 from itertools import accumulate, chain
 from typing import NamedTuple
 
@@ -200,17 +201,18 @@ class Heads(nn.Module):
 
         return curve
 
-    def _standard(self, given: Given, stretch: Stretch) -> tuple[Stretch, Tensor]:
-        """A stretch of values as one of t, and the log-slope at its start."""
+    def standard(self, given: Given, values: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+        """Several tensors of values as t, stacked, and the log-slope at the first."""
         columns = self._own(given.at)[1]
-        offsets = torch.stack(list(stretch)).nan_to_num(posinf=1e150, neginf=-1e150) - given.anchors
+        offsets = torch.stack(list(values)).nan_to_num(posinf=1e150, neginf=-1e150) - given.anchors
         t, log_slope = self.scales(offsets[..., columns - given.at.start], columns)
         t, log_warp = self.warp(t, columns)
         shift, spread = (part[:, columns - given.at.start] for part in given.trend)
-        return Stretch(*(t - shift) / spread), log_slope[0] + log_warp[0] - spread.log()
+        return (t - shift) / spread, log_slope[0] + log_warp[0] - spread.log()
 
     def _allowed(self, given: Given, states: Tensor) -> Stretch:
-        return self._standard(given, self.variables.allowed(states, given.limits, given.at))[0]
+        allowed = self.variables.allowed(states, given.limits, given.at)
+        return Stretch(*self.standard(given, allowed)[0])
 
     def numbers(self, given: Given, states: Tensor) -> Numbers:
         return Numbers(self._curve(given, torch.float64), self._allowed(given, states))
@@ -221,8 +223,8 @@ class Heads(nn.Module):
         """The cells in t; which have a number; which are counted; and log ∂t/∂x of the others."""
         at, columns = given.at, self._own(given.at)[1] - given.at.start
         ordinary, counted = (which[:, columns] for which in self.variables.kinds(states, at))
-        cell, log_slope = self._standard(given, self.variables.cell(states, numbers, at))
-        cell = Stretch(*(side.where(ordinary, 0) for side in cell))
+        t, log_slope = self.standard(given, self.variables.cell(states, numbers, at))
+        cell = Stretch(*t.where(ordinary, 0))
         return cell, ordinary, counted, log_slope.where(ordinary & ~counted, 0)
 
     def number_to_normal(
@@ -234,12 +236,16 @@ class Heads(nn.Module):
         z, log_slope = (of or self.numbers(given, states)).to_normal(cell, counted, x % 1)
         return z.where(ordinary, x), (log_slope + log_bend).where(ordinary, 0)
 
+    def position(self, given: Given, z: Tensor, of: Numbers) -> Tensor:
+        """Where one column's CDF is Φ(z)."""
+        t = given.trend[0] + given.trend[1] * of.position(z)
+        return self.scales.inverse(self.warp.inverse(t, given.at), given.at) + given.anchors
+
     def number_at(self, given: Given, states: Tensor, z: Tensor, of: Numbers) -> Tensor:
         """One column's numbers for z, (rows, 1), with their noise."""
         at = given.at
         ordinary, counted = self.variables.kinds(states, at)
-        t = given.trend[0] + given.trend[1] * of.position(z.where(ordinary, 0))
-        positions = self.scales.inverse(self.warp.inverse(t, at), at) + given.anchors
+        positions = self.position(given, z.where(ordinary, 0), of)
         numbers = self.variables.number_at(states, positions, at)
         if self.variables.counted[at.start]:
             noise = of.noise(self._cells(given, states, numbers)[0], z).nan_to_num()

@@ -6,7 +6,19 @@ from typing import Annotated
 import torch
 from torch import Tensor
 
-from flowzoo import ColumnLayer, Component, Count, FlowzooError, Fraction, Limits, Map, Range, Shape
+from flowzoo import (
+    Answer,
+    ColumnLayer,
+    Component,
+    Count,
+    FlowzooError,
+    Fraction,
+    Limits,
+    Map,
+    Range,
+    Shape,
+)
+from flowzoo_plugins.layers.any_order.answers import answer_of
 from flowzoo_plugins.layers.any_order.heads import Given, Heads
 from flowzoo_plugins.layers.any_order.network import Inputs, Network
 from flowzoo_plugins.layers.any_order.scales import Scales
@@ -65,7 +77,9 @@ class AnyOrder(ColumnLayer):
         self.network = Network(*sizes, context, width, blocks, dropout, ordered=True)
         # The networks see the values through these.
         self.scales = Scales(len(variables), anchored=False)
-        if self.on_table:
+        # The joint density of one column is the answer to every question.
+        self.asks = self.on_table and not (self.alone and len(variables) == 1)
+        if self.asks:
             self.question_heads = Heads(variables, map(count), context, ordered=False)
             seen = context + len(variables)
             self.questions = Network(*sizes, seen, question_width, blocks, 0.0, ordered=False)
@@ -195,37 +209,17 @@ class AnyOrder(ColumnLayer):
         return self.question_heads.log_prob(given, states, numbers) * ~shown
 
     def answer(
-        self,
-        x: Tensor,
-        shown: Tensor,
-        binding: Tensor,
-        column: int,
-        z: Tensor,
-        context: Tensor | None,
-    ) -> tuple[Tensor, Tensor, Tensor]:
+        self, x: Tensor, shown: Tensor, binding: Tensor, column: int, context: Tensor | None
+    ) -> Answer:
+        states, _, _, values = self._cells(x)
+        if self.alone and not self.asks:
+            return answer_of(self.heads, self._given(states, values, context))
         if not self.answers:
             raise FlowzooError(
-                "This model was not trained to fill. Fit with optim.objective=any-order."
+                "This model was not trained to answer. Fit with optim.objective=any-order."
             )
-        variables, heads, at = self.variables, self.question_heads, slice(column, column + 1)
-        states, _, _, values = self._cells(x)
+        at = slice(column, column + 1)
         known = states.masked_fill(~binding, -1), values.masked_fill(~binding, torch.nan)
-        given = self._asked(states, values, shown, context, at)
-        given = given._replace(limits=variables.limits(*known, at, any_order=True))
-        chances = heads.chances(given)
-        chances[variables.empty[column] : variables.empty[column] + 1] = 0
-        chances = chances / chances.sum(0)
-        states, numbers = heads.state_at(chances, z[0])[0], torch.zeros_like(z[1])
-        if column in variables.numbered:
-
-            def each(part: Tensor) -> Tensor:
-                return part.expand(len(x), -1).repeat_interleave(z.shape[2], 0)
-
-            limits = Limits(None, each(given.limits.low), each(given.limits.high))
-            trend = each(given.trend[0]), each(given.trend[1])
-            given, flat = (
-                Given(at, each(given.outputs.T).T, limits, given.anchors, trend),
-                states.view(-1, 1),
-            )
-            numbers = heads.number_at(given, flat, z[1].reshape(-1, 1), heads.numbers(given, flat))
-        return states, numbers.view_as(states), chances.T
+        limits = self.variables.limits(*known, at, any_order=True)
+        given = self._asked(states, values, shown, context, at)._replace(limits=limits)
+        return answer_of(self.question_heads, given)

@@ -110,6 +110,11 @@ class Numbers:
         lower = self.share * _between(self.first, y) + self.far * _normal_cdf(wide)
         return lower, self.share * _between(y, self.last) + self.far * _normal_cdf(-wide)
 
+    def below(self, t: Tensor) -> Tensor:
+        """The CDF."""
+        y = self.curve(t.clamp(self.start, self.end))[0]
+        return self.share * _between(self.first, y) + self.far * _normal_cdf(_wide(t))
+
     def probability(self, cell: Stretch, counted: Tensor) -> tuple[Tensor, Tensor]:
         """Of each cell that is `counted`, and else the density at its start; and f there."""
         (y, density), y_end = self._at(cell.start), self._at(cell.end)[0]

@@ -1,0 +1,1 @@
+"""What a table's model says of some columns given others: predictions, fillings and marginals."""
