@@ -9,6 +9,7 @@ import against_peers
 import fast_paths
 import mixed
 import on_its_own
+import questions
 import sweep
 import tables
 import torch
@@ -36,8 +37,9 @@ PARTS = {
     "commands": sweep.commands,
     "tables": tables.compare,
     "mixed": mixed.compare,
+    "questions": questions.compare,
 }
-PAGES = {"tables": "models.md", "mixed": "any-order.md"}
+PAGES = {"tables": "models.md", "mixed": "any-order.md", "questions": "questions.md"}
 
 
 def read(page):
@@ -70,6 +72,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--mixed", nargs="+", type=Path, default=[], help="CSV files, for the part mixed"
     )
+    parser.add_argument("--questions", nargs="+", type=Path, default=[], help="CSV files, likewise")
     parser.add_argument("--peers", nargs="+", choices=tables.PEERS, default=[*tables.PEERS][:4])
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

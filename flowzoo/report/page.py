@@ -21,6 +21,7 @@ from flowzoo.registry import entries
 from flowzoo.report import pictures
 from flowzoo.report.assessment import Assessment
 from flowzoo.report.evaluation import describe
+from flowzoo.report.predictions import Predictions
 from flowzoo.report.samples import Findings
 
 LEAST_LIKELY, MOST_RULES = 10, 20
@@ -38,6 +39,8 @@ def write_report(
 ) -> None:
     """`share_samples` gets a way to draw a picture that shows none of the user's rows."""
     sections = {"Data and samples": _draw(flow, found.findings, folder, share_samples)}
+    if found.predictions:
+        sections = {"Predictions": _predictions(found.predictions)} | sections
     if blamed := found.findings.detection.blamed:
         lines = [(name, f"{lost:.3f}") for name, lost in blamed.items()]
         sections["What gives the samples away"] = _table(lines, ("", "AUC lost by shuffling it"))
@@ -88,6 +91,17 @@ def _draw(
         if picture:
             write_png(picture, folder / f"{entry.name}.png")
     return "".join(map(_picture, drawn))
+
+
+def _predictions(found: Predictions) -> str:
+    shares = [(f"{due:.0%}", f"{held:.1%}") for due, held in found.coverage.items()]
+    errors = zip(("This model", "Boosted trees"), (f"{e:.3g}" for e in found.errors), strict=True)
+    return (
+        _table(errors, ("", f"The {found.measure} on held-out rows"))
+        + _table(shares, ("Central interval", "Held-out rows in it"))
+        + _picture(found.figure())
+        + _text("The PIT should be level. High ends mean that the intervals are too narrow.")
+    )
 
 
 def _likelihoods(metrics: dict[str, Any], baseline: dict[str, Any] | None) -> str:

@@ -153,7 +153,9 @@ def training(metrics: dict[str, Any]) -> Verdict:
     return Verdict("good", f"Training ran {last:,} steps, and a longer run may gain a little.")
 
 
-def calibration(coverage: dict[float, float], rows: float) -> Verdict:
+def _coverage(
+    coverage: dict[float, float], rows: float, claims: dict[Mark, str], region: str
+) -> Verdict:
     """The worst region decides, and its figure is the one that is told."""
     marks, errors = {}, {}
     for due, held in coverage.items():
@@ -166,14 +168,27 @@ def calibration(coverage: dict[float, float], rows: float) -> Verdict:
             abs(coverage[p] - p) / errors[p],
         ),
     )
-    claim = {
+    figure = _percent(Estimate(coverage[due], errors[due]))
+    text = f"The {region} that should hold {due:.0%} of held-out rows holds {figure}."
+    return Verdict(marks[due], f"{claims[marks[due]]}. {text}")
+
+
+def calibration(coverage: dict[float, float], rows: float) -> Verdict:
+    claims: dict[Mark, str] = {
         "good": "The latent values follow the prior",
         "watch": "The latent values stray from the prior",
         "unsure": "It is not clear whether the latent values follow the prior",
-    }[marks[due]]
-    figure = _percent(Estimate(coverage[due], errors[due]))
-    text = f"{claim}. The region that should hold {due:.0%} of held-out rows holds {figure}."
-    return Verdict(marks[due], text)
+    }
+    return _coverage(coverage, rows, claims, "region")
+
+
+def intervals(coverage: dict[float, float], rows: float) -> Verdict:
+    claims: dict[Mark, str] = {
+        "good": "The predicted intervals are as wide as they should be",
+        "watch": "The predicted intervals are too narrow or too wide",
+        "unsure": "It is not clear whether the predicted intervals are as wide as they should be",
+    }
+    return _coverage(coverage, rows, claims, "interval")
 
 
 def round_trip(error: float) -> Verdict:

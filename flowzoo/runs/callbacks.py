@@ -55,7 +55,7 @@ class KeepBest(Callback):
 
     `patience` is the share of the run's steps that may pass without a new best while the training
     rows score better than they did then. If they do not, the learning rate is still too high to
-    tell, and the run goes on.
+    tell, and the run goes on. The objective's `side` parts have a best of their own.
     """
 
     def __init__(self, patience: float | None) -> None:
@@ -64,23 +64,28 @@ class KeepBest(Callback):
         self.score = -math.inf
         self.step, self.train = 0, -math.inf
         self.diverged: int | None = None
+        self.side: dict[str, Tensor] = {}
+        self.side_score, self.side_step = -math.inf, 0
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         figures, step = pl_module.latest, trainer.global_step
         train = figures.get("train_log_prob", -math.inf)
+        if figures.get("side", -math.inf) > self.side_score:
+            self.side_score, self.side_step = figures["side"], step
+            self.side = {name: value.clone() for name, value in pl_module.side_weights().items()}
         if math.isnan(figures["floored"]):
             self.diverged, trainer.should_stop = step, True
         elif figures["floored"] > self.score:
             self.score, self.step, self.weights = figures["floored"], step, copy_of(pl_module.flow)
             self.train = train
         elif self.patience and trainer.state.fn == "fit" and train > self.train:
-            waited = step - self.step > max(
+            waited = step - max(self.step, self.side_step) > max(
                 self.patience * trainer.estimated_stepping_batches, LEAST_PATIENCE
             )
             trainer.should_stop |= waited
 
     def state_dict(self) -> dict[str, Any]:
-        kept = ("weights", "score", "step", "train", "diverged")
+        kept = ("weights", "score", "step", "train", "diverged", "side", "side_score", "side_step")
         return {name: getattr(self, name) for name in kept}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

@@ -42,7 +42,7 @@ def restore_best(
             Diverged,
             stacklevel=1,
         )
-    flow.load_state_dict(best.weights)
+    flow.load_state_dict(best.weights | best.side)
     flow.finish(data.val.values, data.val.context)
 
 

@@ -1,9 +1,9 @@
 """What an objective and a diagnostic must do. Nothing here imports Lightning."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from torch import Tensor
+from torch import Tensor, nn
 
 from flowzoo.flow.flow import Flow
 
@@ -39,16 +39,23 @@ class Objective:
     Attributes:
         draws: how many uniform values it needs for each row.
         compiles: whether it may run through `torch.compile`.
+        side: parts of the flow that the likelihood does not use. A run keeps those weights of
+            theirs that have the best `side_score`.
     """
 
     draws = 0
     compiles = True
+    side: Sequence[nn.Module] = ()
 
     def __init__(self, flow: Flow, target: Callable[[Tensor, int], Tensor] | None = None) -> None:
         self.flow, self.target = flow, target
 
     def __call__(self, step: Step) -> Tensor:
         """A score for each row. Training raises their weighted mean."""
+        raise NotImplementedError
+
+    def side_score(self, rows: Tensor, context: Tensor | None) -> Tensor:
+        """How well the `side` parts do on each of these validation `rows`, with their `context`."""
         raise NotImplementedError
 
     def resting(self, step: int) -> list[Tensor]:

@@ -54,7 +54,7 @@ class FlowModule(LightningModule):
             )
         self.settings = checked(OptimSettings, optim, "optim")
         self.likelihood = torch.nn.ModuleDict(
-            {s: LogLikelihood() for s in ("val", "floored", "test")}
+            {s: LogLikelihood() for s in ("val", "floored", "side", "test")}
         )
         self.latest: dict[str, Any] = {}
         """The last validation's or test's figures, with the training mean since the one before."""
@@ -169,6 +169,15 @@ class FlowModule(LightningModule):
         scores = self.predict_step(batch)
         self.likelihood["val"].update(scores, batch.weight)  # type: ignore[operator]
         self.likelihood["floored"].update(scores.clamp(min=self.floor), batch.weight)  # type: ignore[operator]
+        if self._objective.side:
+            scores = self._objective.side_score(batch.rows, batch.context)
+            self.likelihood["side"].update(scores, batch.weight)  # type: ignore[operator]
+
+    def side_weights(self) -> dict[str, Tensor]:
+        """Those of the objective's `side` parts, under their names in the flow."""
+        parts = (name for name, part in self.flow.named_modules() if part in self._objective.side)
+        starts = tuple(f"{name}." for name in parts)
+        return {k: v for k, v in self.flow.state_dict().items() if k.startswith(starts)}
 
     def test_step(self, batch: Batch, batch_idx: int) -> None:
         self.likelihood["test"].update(self.predict_step(batch), batch.weight)  # type: ignore[operator]
@@ -179,6 +188,8 @@ class FlowModule(LightningModule):
     def on_validation_epoch_end(self) -> None:
         self._report("val")
         self.latest["floored"] = self._take("floored")["log_prob"]
+        if self._objective.side:
+            self.latest["side"] = self._take("side")["log_prob"]
         if self.losses:
             mean = -torch.stack([loss.to(self.device) for loss in self.losses]).double().mean()
             mean = self.trainer.strategy.reduce(mean)

@@ -10,11 +10,11 @@ from torch import Tensor
 from flowzoo.tables.questions.boxes import Boxes
 from flowzoo.tables.questions.mixtures import Mixture
 
-ROUNDS = [(512, 0), (512, 0), (1024, 0), (1024, 0), (1024, 4), (1024, 16), (1024, 64), (1024, 256)]
+ROUNDS = [(256, 0), (256, 0), (512, 0), (1024, 0), (1024, 0), (512, 8), (512, 32), (1024, 128)]
 """The draws and the annealing steps of each."""
 MOST_DRAWS = max(draws for draws, _ in ROUNDS)
-ENOUGH_ANNEALED, LEAST_SURE = 200, 100  # effective draws
-LINE_GAIN = 8  # a sum over sorted points is at least as good as so many times their draws
+ENOUGH_ANNEALED, LEAST_SURE = 150, 75  # effective draws
+LINE_GAIN = 64  # a sum over sorted points is at least as good as so many times their draws
 ACCEPTED, FIRST_STRIDE = 0.3, 0.5
 POWERS, LEAST_ADAPTED = 24, 32
 FLOOR = -1e200

@@ -129,6 +129,7 @@ class Answers:
                 old = frame.iloc[np.arange(len(frame)).repeat(copies), place].reset_index(drop=True)
                 values = np.where(where, filled[..., i].flatten().cpu().numpy(), np.nan)
                 result.isetitem(place, _with_cells(old, values, where, column).array)
+        result = result.copy()  # which joins its blocks again
         return result.assign(draw=np.arange(len(result)) % copies + 1) if draws else result
 
 

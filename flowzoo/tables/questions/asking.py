@@ -1,7 +1,7 @@
 """The questions on tensors: which cells count as known, and which engine takes which rows."""
 
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from typing import Generic, NamedTuple, TypeVar
 
 import torch
@@ -16,6 +16,7 @@ from flowzoo.tables.questions.engine import Engine, Laws
 from flowzoo.tables.questions.predictive import Predictive
 from flowzoo.tables.questions.query import Query
 from flowzoo.tables.questions.sampler import Sampler
+from flowzoo.tables.questions.seeding import fixed_seed
 from flowzoo.tables.questions.totals import Totals
 from flowzoo.tables.remarks import no_score
 
@@ -43,12 +44,8 @@ class Asking:
 
     @contextmanager
     def _asked(self, seeded: bool = True) -> Iterator[None]:
-        device, training = self.flow.device, self.flow.training
-        devices = [device] if device.type == "cuda" else []
-        with torch.no_grad(), torch.random.fork_rng(devices, enabled=seeded):
-            generators = [torch.cuda.default_generators[gpu.index] for gpu in devices]
-            for generator in [torch.default_generator, *generators] if seeded else ():
-                generator.manual_seed(0)
+        training = self.flow.training
+        with torch.no_grad(), fixed_seed(self.flow.device) if seeded else nullcontext():
             try:
                 self.flow.eval()
                 yield
@@ -174,7 +171,7 @@ class Asking:
         return self.completed(rows, given, rows.isnan(), rows.isnan(), draws)
 
     def log_prob(self, rows: Tensor, given: Tensor | None, columns: list[int]) -> Reply[Tensor]:
-        """The marginal of these columns. A total without all its parts comes last in the product."""
+        """The marginal of these columns. A total without all its parts is the last factor."""
         codec, places = self.codec, torch.arange(rows.shape[1], device=self.flow.device)
         hidden = ~torch.isin(places, places.new_tensor(columns))
         if not hidden.any():

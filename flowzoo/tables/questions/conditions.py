@@ -1,5 +1,6 @@
 """Samples that have given values in any of their columns."""
 
+import math
 import shlex
 from collections.abc import Mapping
 from typing import Any, NamedTuple
@@ -10,11 +11,14 @@ from torch import Tensor
 
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.codec import Fault
+from flowzoo.flow.flow import Flow
 from flowzoo.tables import frames
-from flowzoo.tables.codecs.table import TableCodec
+from flowzoo.tables.codecs.table import TableCodec, codec_of
 from flowzoo.tables.questions.asking import Asking, Reply
 from flowzoo.tables.questions.naming import refuse_unknown
+from flowzoo.tables.states import ORDINARY
 
+TRIED_AT_ONCE, LEAST_SHARE = 4096, 0.02
 BEYOND = "a given value lies beyond those that training saw, so the samples are a guess"
 
 
@@ -86,5 +90,39 @@ def sample_given(asking: Asking, given: Conditions, n: int, temperature: float) 
             raise FlowzooError(f"No training row has these values together: {fault.reason}.")
     if not n:
         return Reply(given.rows[:, None][:, :0], [])
-    values, remarks = asking.completed(rows, given.context, hidden, hidden & False, n)
-    return Reply(values.cpu(), [*remarks, Fault(BEYOND, codec.forms.wild(rows).any(1))])
+    values, common = _by_rejection(flow, given, n)
+    found, remarks = asking.completed(
+        rows, given.context, hidden & ~common[:, None].to(hidden), hidden & False, n
+    )
+    values[~common] = found.cpu()[~common]
+    return Reply(values, [*remarks, Fault(BEYOND, codec.forms.wild(rows).any(1))])
+
+
+def _by_rejection(flow: Flow, given: Conditions, n: int) -> tuple[Tensor, Tensor]:
+    """Samples for the conditions that many of the model's own samples meet, and which those are.
+
+    They are exactly the joint model's, which no other way of drawing can better.
+    """
+    values = given.rows[:, None].repeat(1, n, 1)
+    shared = codec_of(flow).forms.states(given.rows.to(flow.device)).cpu() != ORDINARY
+    common = (shared | given.hidden).all(1) & (given.context is None)
+    if not common.any():
+        return values, common
+    keys = torch.cat([given.rows.nan_to_num(math.inf), given.hidden], 1)
+    kinds = keys.unique(dim=0, return_inverse=True)[1]
+    wanted = {kind: (kinds == kind).nonzero()[:, 0] for kind in kinds[common].unique().tolist()}
+    found: dict[int, list[Tensor]] = {kind: [] for kind in wanted}
+    drawn = 0
+    while wanted:
+        samples, drawn = flow.draw(TRIED_AT_ONCE, None).cpu().double(), drawn + TRIED_AT_ONCE
+        cells = samples.nan_to_num(math.inf)
+        for kind, places in list(wanted.items()):
+            known, hidden = keys[places[0], : cells.shape[1]], given.hidden[places[0]]
+            found[kind].append(samples[((cells == known) | hidden).all(1)])
+            count = sum(map(len, found[kind]))
+            if count >= n * len(places):
+                values[places] = torch.cat(found[kind])[: n * len(places)].view(len(places), n, -1)
+                del wanted[kind]
+            elif count < LEAST_SHARE * drawn:
+                common[wanted.pop(kind)] = False
+    return values, common

@@ -4,14 +4,17 @@ import math
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
+from torch.special import ndtr, ndtri
 
 from flowzoo.tables.codecs.table import UNLIKELY
 from flowzoo.tables.columns import Column
 from flowzoo.tables.questions.law import TINY, Law, interpolated
 
-KNOTS, LAST_Z, FAR_Z = 97, 3.0, 30.0
-TAIL_KNOTS = 16  # the last ones, whose slope goes on beyond the draws
-SMOOTHINGS, GAP = 12, 4.0  # a piece so many times as long as its neighbour lies between modes
+# Half of the knots are quantiles, and half are evenly spaced, which finds a gap between modes.
+KNOTS, LAST_Z, FAR_Z = 48, 3.0, 30.0
+TAIL_KNOTS = 8  # the last quantiles, whose slope goes on beyond the draws
+SMOOTHINGS, SLIVER = 24, 1e-13
 
 
 class Drawn(Law):
@@ -19,15 +22,15 @@ class Drawn(Law):
 
     Args:
         column: the one described.
-        values, weights: (rows, draws). An empty cell does not count.
+        values, weights: (rows, draws). The weights sum to the effective number of draws.
+            An empty cell does not count.
     """
 
     def __init__(self, column: Column, values: Tensor, weights: Tensor) -> None:
         weights = weights * values.isfinite() + TINY
-        weights = weights / weights.sum(1, keepdim=True)
         points = values.new_tensor(sorted(column.points))
         shared = torch.isin(values, points)
-        chances = weights.new_full((len(values), len(points)), UNLIKELY / max(1, len(points)))
+        chances = UNLIKELY * weights.sum(1, keepdim=True).expand(-1, len(points))
         if len(points):
             places = torch.searchsorted(points, values.contiguous()).clamp(max=len(points) - 1)
             chances = chances.scatter_add(1, places, weights * shared)
@@ -35,14 +38,15 @@ class Drawn(Law):
         whole = chances.sum(1, keepdim=True) + weights.sum(1, keepdim=True)
         self.share = weights.sum(1, keepdim=True) / whole
         if column.whole:  # spread over their steps, so that the line has no jumps
-            values = values + (torch.rand_like(values) - 0.5) * (column.step or 1) * 0.99
+            varies = (values != values[:, :1]).any(1, keepdim=True)
+            values = values + (torch.rand_like(values) - 0.5) * (column.step or 1) * varies
         self.knots, self.z = _line(column, values.masked_fill(shared, math.nan), weights)
         super().__init__(column, points, chances / whole, self.knots[:, :1], self.knots[:, -1:])
 
     def ordinary_below(self, values: Tensor) -> Tensor:
         if self.step:  # up to the end of the last step that is at most the value
             values = self._nearest(values - 0.499 * self.step) + self.step / 2
-        return self.share * torch.special.ndtr(interpolated(values, self.knots, self.z)[0])
+        return self.share * ndtr(interpolated(values, self.knots, self.z)[0])
 
     def ordinary_density(self, values: Tensor) -> Tensor:
         z, slope = interpolated(values, self.knots, self.z)
@@ -54,18 +58,38 @@ def _line(column: Column, values: Tensor, weights: Tensor) -> tuple[Tensor, Tens
     largest = values.nan_to_num(-math.inf).amax(1, keepdim=True).nan_to_num(neginf=0)
     values, order = values.where(values.isfinite(), largest).sort(1)
     weights = weights.gather(1, order) + TINY
-    shares = (weights.cumsum(1) - weights / 2) / weights.sum(1, keepdim=True)
+    effective = weights.sum(1, keepdim=True)
+    shares = (weights.cumsum(1) - weights / 2) / effective
     z = torch.linspace(-LAST_Z, LAST_Z, KNOTS, dtype=values.dtype, device=values.device)
-    knots = interpolated(torch.special.ndtr(z).expand(len(values), -1), shares, values)[0]
-    for _ in range(SMOOTHINGS):
-        before, after = knots.diff()[:, :-1], knots.diff()[:, 1:]
-        alike = (before < GAP * after) & (after < GAP * before)
-        knots[:, 1:-1] += (after - before) / 4 * alike
+    quantiles = interpolated(ndtr(z).expand(len(values), -1), shares, values)[0]
+    first, last = quantiles[:, :1], quantiles[:, -1:]
+    even = torch.lerp(first, last, (z[1:] + z[:-1]) / (4 * LAST_Z) + 0.5)
+    knots = torch.cat([quantiles, even], 1).sort(1).values
     reach = (FAR_Z - LAST_Z) / (z[TAIL_KNOTS] - z[0])
-    first = knots[:, :1] - reach * (knots[:, TAIL_KNOTS, None] - knots[:, :1])
-    last = knots[:, -1:] + reach * (knots[:, -1:] - knots[:, -1 - TAIL_KNOTS, None])
+    first = (
+        first - reach * (quantiles[:, TAIL_KNOTS, None] - first) - SLIVER * first.abs() - SLIVER**2
+    )
+    last = (
+        last
+        + reach * (last - quantiles[:, -1 - TAIL_KNOTS, None])
+        + SLIVER * last.abs()
+        + SLIVER**2
+    )
     margin = column.whole / 2
     low = -math.inf if column.low is None else column.low - margin
     high = math.inf if column.high is None else column.high + margin
-    z = torch.cat([z.new_tensor([-FAR_Z]), z, z.new_tensor([FAR_Z])]).expand(len(values), -1)
+    z = _smoothed(knots, interpolated(knots, values, shares)[0], effective)
+    z = pad(pad(z, (1, 0), value=-FAR_Z), (0, 1), value=FAR_Z)
     return torch.cat([first, knots, last], 1).clamp(low, high), z
+
+
+def _smoothed(knots: Tensor, shares: Tensor, effective: Tensor) -> Tensor:
+    """Φ⁻¹(shares), made as straight as it can be within their standard errors."""
+    z = ndtri(shares).clamp(-LAST_Z, LAST_Z).cummax(1).values
+    error = (ndtr(z) * ndtr(-z) / effective).sqrt() * (z.square() / 2).exp() * math.sqrt(math.tau)
+    low, high = (z - error).cummax(1).values, (z + error).flip(1).cummin(1).values.flip(1)
+    between = knots.diff()[:, :-1] / (knots[:, 2:] - knots[:, :-2]).clamp(min=TINY)
+    for _ in range(SMOOTHINGS):
+        z[:, 1:-1] = (z[:, 1:-1] + torch.lerp(z[:, :-2], z[:, 2:], between)) / 2
+        z = z.clamp(low, high)
+    return z

@@ -12,13 +12,16 @@ from flowzoo.tables.questions.drawn import Drawn
 from flowzoo.tables.questions.law import Law
 from flowzoo.tables.questions.query import Query
 
-# Effective draws. A median is then good to 0.07 σ, and a tail of 5% to 0.7%.
-FOR_A_CENTRE, FOR_A_LAW = 300, 1000
+# Effective draws. A median is then good to 0.09 σ, and a tail of 5% to 0.7%.
+FOR_A_CENTRE, FOR_A_LAW = 200, 800
 CELLS_AT_ONCE = 1 << 21
 
 
 class Particles(NamedTuple):
-    """Weighted draws of whole rows, (rows, draws, columns), for some `places` of a query."""
+    """Weighted draws of whole rows, (rows, draws, columns), for some `places` of a query.
+
+    A row's weights sum to its effective number of draws.
+    """
 
     places: Tensor
     values: Tensor

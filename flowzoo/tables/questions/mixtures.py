@@ -8,7 +8,8 @@ from torch import Tensor
 from torch.linalg import cholesky, solve_triangular
 from torch.nn.functional import one_hot
 
-MOST_COMPONENTS, CLUSTERING_ROUNDS, FITTING_ROUNDS = 16, 5, 5
+MOST_COMPONENTS, CLUSTERING_ROUNDS, FITTING_ROUNDS = 32, 5, 5
+WIDE = 32  # in more dimensions, clusters are clear at once, and a round costs much
 BROAD_SHARE, BROAD_VARIANCE = 0.02, 4.0
 # A proposal must reach what the model holds, so each component keeps a part of the draws.
 EVEN_SHARE = 0.1
@@ -95,7 +96,7 @@ class Joint:
                 means = (counts @ points + means) / (counts.sum(2, keepdim=True) + 1)
             mixture = Mixture(mixture.shares, means, root.expand(-1, components, -1, -1))
             mixture = mixture.refitted(points, counts, width)
-            for _ in range(FITTING_ROUNDS):
+            for _ in range(1 if width > WIDE else FITTING_ROUNDS):
                 mixture = mixture.refitted(points, mixture.parts(points).softmax(1), width)
         broad = points.new_full((rows, 1), BROAD_SHARE), centre, root * math.sqrt(BROAD_VARIANCE)
         shares, self.means, roots = (

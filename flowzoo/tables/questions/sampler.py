@@ -3,12 +3,20 @@
 import math
 from collections.abc import Iterator
 from typing import Any
+from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from flowzoo.flow.flow import Flow
-from flowzoo.tables.questions.annealing import MOST_DRAWS, Found, Walkers, explore, line_weights
+from flowzoo.tables.questions.annealing import (
+    LINE_GAIN,
+    MOST_DRAWS,
+    Found,
+    Walkers,
+    explore,
+    line_weights,
+)
 from flowzoo.tables.questions.boxes import Boxes, tamed
 from flowzoo.tables.questions.engine import (
     CELLS_AT_ONCE,
@@ -20,12 +28,15 @@ from flowzoo.tables.questions.engine import (
 )
 from flowzoo.tables.questions.mixtures import Joint, Mixture, components_for
 from flowzoo.tables.questions.query import Query
+from flowzoo.tables.questions.seeding import fixed_seed
 
 # How many of the model's samples the proposal is fitted to. Several contexts share them.
 FEWEST_FITTED, FITTED_FOR_A_COLUMN, MOST_FITTED_CELLS = 8192, 300, 1 << 24
 FEWEST_FOR_A_CONTEXT, FOR_A_CONTEXT_AND_COLUMN = 512, 20
 DRAWS_FROM_ONE_RUN, PARTING_MOVES = 250, 12
 UNFIT_WEIGHT = 1e-6
+
+_JOINTS: WeakKeyDictionary[Flow, tuple[Any, Joint]] = WeakKeyDictionary()
 
 
 class Sampler(Engine):
@@ -35,7 +46,6 @@ class Sampler(Engine):
         super().__init__(flow)
         fitted = min(FITTED_FOR_A_COLUMN * flow.features, MOST_FITTED_CELLS // flow.features)
         self.fitted = max(FEWEST_FITTED, fitted)
-        self.joint: Joint | None = None
 
     def _samples(self, context: Tensor | None, count: int) -> Tensor:
         """x from the model, (contexts, count, features)."""
@@ -47,17 +57,25 @@ class Sampler(Engine):
             parts.append(flow.untransform(flow.prior.tempered(len(rows), given, 1), given))
         return torch.cat(parts).double().view(-1, count, flow.features)
 
+    def _joint(self) -> Joint:
+        """Of a model without a context. It is kept until the weights change."""
+        flow = self.flow
+        state = flow.device, [float(value.double().sum()) for value in flow.state_dict().values()]
+        if flow not in _JOINTS or _JOINTS[flow][0] != state:
+            with fixed_seed(flow.device):
+                _JOINTS[flow] = state, Joint(tamed(self._samples(None, self.fitted).nan_to_num()))
+        return _JOINTS[flow][1]
+
     def _proposal(self, boxes: Boxes) -> Mixture:
-        which = boxes.places.new_zeros(len(boxes))
-        if boxes.context is not None:
+        places = boxes.places
+        if boxes.context is None:
+            joint, which = self._joint(), places.new_zeros(len(boxes))
+        else:
             contexts, which = boxes.context.unique(dim=0, return_inverse=True)
             least = max(FEWEST_FOR_A_CONTEXT, FOR_A_CONTEXT_AND_COLUMN * self.flow.features)
             count = min(max(self.fitted // len(contexts), least), self.fitted)
-            self.joint = Joint(tamed(self._samples(contexts, count).nan_to_num()))
-        elif self.joint is None:
-            self.joint = Joint(tamed(self._samples(None, self.fitted).nan_to_num()))
-        places = boxes.places
-        return self.joint.given(which, tamed(boxes.middle), places, boxes.open.gather(1, places))
+            joint = Joint(tamed(self._samples(contexts, count).nan_to_num()))
+        return joint.given(which, tamed(boxes.middle), places, boxes.open.gather(1, places))
 
     def _explored(self, boxes: Boxes, rows: Tensor, wanted: int) -> Iterator[tuple[Boxes, Found]]:
         """Those `rows` of the boxes, in groups that have equally many free coordinates."""
@@ -87,6 +105,7 @@ class Sampler(Engine):
             weights = x.new_ones(x.shape[:2])
             if self.flow.features == 1:
                 weights = line_weights(tamed(x), some.log_prob(tamed(x))).softmax(1)
+                weights = weights * count * LINE_GAIN
             yield Particles(places, self._rows(query[places], x), weights, certain[places])
 
     def _partly_known(self, boxes: Boxes) -> Tensor:

@@ -8,6 +8,8 @@ from torch import Tensor
 from flowzoo import Count, Flow, FlowzooError, Objective, Step
 from flowzoo_plugins.layers.any_order.layer import AnyOrder
 
+SHOWN = 2 / 3
+
 
 class AnyOrderLikelihood(Objective):
     """log q(x), and now and then the sum of log q(xᵢ | shown) over each row's hidden columns.
@@ -19,25 +21,36 @@ class AnyOrderLikelihood(Objective):
     Args:
         flow, target: as in `Objective`. The flow must start with an `any-order` layer.
         every: the second network learns in one of so many steps.
+        ways: in how many ways it is then shown each row.
     """
 
     compiles = False
 
     def __init__(
-        self, flow: Flow, target: Callable[[Tensor, int], Tensor] | None = None, every: Count = 3
+        self,
+        flow: Flow,
+        target: Callable[[Tensor, int], Tensor] | None = None,
+        every: Count = 3,
+        ways: Count = 1,
     ) -> None:
         super().__init__(flow, target)
         layer = next(iter(flow.layers), None)
         if not isinstance(layer, AnyOrder):
             raise FlowzooError("The any-order objective needs any-order as the first layer.")
-        self.layer, self.every = layer, every
-        self.draws = len(layer.variables) + 1 if layer.asks else 0
+        self.layer, self.every, self.ways = layer, every, ways
+        self.draws = ways * (len(layer.variables) + 1) if layer.asks else 0
         layer.answers.fill_(layer.asks)
+        self.side = [layer.questions, layer.question_heads] if layer.asks else []
 
     def resting(self, step: int) -> list[Tensor]:
-        if not self.draws or step % self.every == 0:
-            return []
-        return [*self.layer.questions.parameters(), *self.layer.question_heads.parameters()]
+        return [w for part in self.side for w in part.parameters()] if step % self.every else []
+
+    def side_score(self, rows: Tensor, context: Tensor | None) -> Tensor:
+        flow, layer = self.flow, self.layer
+        noise = flow.codec.own_noise(rows)  # type: ignore[operator]
+        x, shown = flow.codec.encode(rows, noise)[0], noise[None, :, : len(layer.variables)] < SHOWN
+        scores = layer.log_prob_given(x.nan_to_num(0, 0), shown, flow.encode_context(context))
+        return scores.where(x.isfinite().all(1), 0).nan_to_num(0)
 
     def __call__(self, step: Step) -> Tensor:
         flow, layer = self.flow, self.layer
@@ -50,6 +63,8 @@ class AnyOrderLikelihood(Objective):
             scores = layer.log_prob(x, context) if alone else flow.density(x, context) + correction
             if step.draws is None or step.number % self.every:
                 return scores
-            shown = step.draws[:, 1:] < step.draws[:, :1].sqrt()
-            hidden = layer.log_prob_given(x, shown, context).sum(1)
+            draws = step.draws.unflatten(1, (self.ways, -1)).transpose(0, 1)
+            ways = torch.arange(self.ways, device=x.device)[:, None, None]
+            shown = draws[..., 1:] < ((ways + draws[..., :1]) / self.ways).sqrt()
+            hidden = layer.log_prob_given(x, shown, context)
         return scores + (hidden - hidden.detach())

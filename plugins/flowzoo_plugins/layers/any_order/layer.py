@@ -190,23 +190,39 @@ class AnyOrder(ColumnLayer):
     def _asked(
         self, states: Tensor, values: Tensor, shown: Tensor, context: Tensor | None, at: slice
     ) -> Given:
-        variables, starts = self.variables, self.question_heads.starts
+        """For each way of showing each row, `shown` (ways, rows, columns), one after another."""
+        variables, starts, ways = self.variables, self.question_heads.starts, len(shown)
         t = self._standard(values, self.all)
-        seen = self._seen(states, values, t, None, self.all)
+        seen, shown = self._seen(states, values, t, None, self.all), shown.flatten(0, 1)
         flags, sizes = shown.to(seen.dtype), states.new_tensor(self.inputs.sizes)
-        seen = seen * flags.T.repeat_interleave(sizes, 0)
+        kept = flags.T.repeat_interleave(sizes, 0, output_size=len(seen))
+        seen = kept.unflatten(1, (ways, -1)).mul_(seen[:, None]).flatten(1)
+        context = None if context is None else context.repeat(ways, 1)
         outputs = self.questions(seen, flags if context is None else torch.cat([context, flags], 1))
         limits = Limits(None, variables.low[None, at], variables.high[None, at])
-        trend = self.question_heads.trend(t.masked_fill(~shown, torch.nan), context, at)
+        t = t.repeat(ways, 1).masked_fill(~shown, torch.nan)
+        trend = self.question_heads.trend(t, context, at)
         return Given(
             at, outputs[starts[at.start] : starts[at.stop]], limits, t.new_zeros(1, 1), trend
         )
 
     def log_prob_given(self, x: Tensor, shown: Tensor, context: Tensor | None) -> Tensor:
-        """Of each hidden cell given the `shown` ones of its row, (rows, columns)."""
-        states, _, numbers, values = self._cells(x)
-        given = self._asked(states, values, shown, context, self.all)
-        return self.question_heads.log_prob(given, states, numbers) * ~shown
+        """The sum over a row's hidden cells, given the others: `shown` is (ways, rows, columns).
+
+        Returns its mean over the ways.
+        """
+        heads, (states, _, numbers, values) = self.question_heads, self._cells(x)
+        given, hidden = self._asked(states, values, shown, context, self.all), ~shown.flatten(0, 1)
+        # The heads take each column alone, so each gets only the rows in which it is hidden.
+        places = hidden.byte().argsort(dim=0, descending=True, stable=True)
+        places = places[: max(1, int(hidden.sum(0).max()))]
+        each = places.T.repeat_interleave(states.new_tensor(heads.sizes), 0)
+        shift, spread = (part.expand_as(hidden).gather(0, places) for part in given.trend)
+        given = given._replace(outputs=given.outputs.gather(1, each), trend=(shift, spread))
+        rows = places % len(x)
+        log_prob = heads.log_prob(given, states.gather(0, rows), numbers.gather(0, rows))
+        log_prob = log_prob * hidden.gather(0, places) / len(shown)
+        return log_prob.new_zeros(len(x)).index_add(0, rows.flatten(), log_prob.flatten())
 
     def answer(
         self, x: Tensor, shown: Tensor, binding: Tensor, column: int, context: Tensor | None
@@ -221,5 +237,5 @@ class AnyOrder(ColumnLayer):
         at = slice(column, column + 1)
         known = states.masked_fill(~binding, -1), values.masked_fill(~binding, torch.nan)
         limits = self.variables.limits(*known, at, any_order=True)
-        given = self._asked(states, values, shown, context, at)._replace(limits=limits)
+        given = self._asked(states, values, shown[None], context, at)._replace(limits=limits)
         return answer_of(self.question_heads, given)

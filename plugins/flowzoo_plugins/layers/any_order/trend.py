@@ -6,7 +6,7 @@ from torch import Tensor
 from flowzoo import KeepsPrecision
 
 # Beyond so many predictors, the networks learn linear relations by themselves.
-MOST_IN_ORDER, MOST_IN_ANY_ORDER = 512, 48
+MOST_IN_ORDER, MOST_IN_ANY_ORDER = 512, 128
 LIMIT, LEAST_VARIANCE = 6.0, 1e-3
 
 
