@@ -8,13 +8,15 @@ import torch
 from torch import Tensor
 
 from flowzoo.tables.questions.boxes import Boxes
+from flowzoo.tables.questions.line import FIRST_POINTS, summed
 from flowzoo.tables.questions.mixtures import Mixture
 
 ROUNDS = [(256, 0), (256, 0), (512, 0), (1024, 0), (1024, 0), (512, 8), (512, 32), (1024, 128)]
 """The draws and the annealing steps of each."""
 MOST_DRAWS = max(draws for draws, _ in ROUNDS)
-ENOUGH_ANNEALED, LEAST_SURE = 150, 75  # effective draws
-LINE_GAIN = 64  # a sum over sorted points is at least as good as so many times their draws
+ENOUGH_ANNEALED, LEAST_SURE = 150, 60  # effective draws
+LIKE_A_LINE = 1e5  # so many draws are about as exact as a sum along one coordinate
+UNTRUSTED = 16  # a round with so few effective draws has likely missed its heaviest ones
 ACCEPTED, FIRST_STRIDE = 0.3, 0.5
 POWERS, LEAST_ADAPTED = 24, 32
 FLOOR = -1e200
@@ -34,14 +36,6 @@ class Found(NamedTuple):
 def effective(weights: Tensor) -> Tensor:
     """Kish's sample size, of weights that sum to one."""
     return 1 / weights.square().sum(-1)
-
-
-def line_weights(points: Tensor, log_prob: Tensor) -> Tensor:
-    """The log-weights of the trapezoid rule for points (rows, n, 1), as if they were draws."""
-    line, order = points[..., 0].sort(1)
-    gaps = torch.nn.functional.pad(line.diff(), (1, 1))
-    widths = torch.empty_like(line).scatter(1, order, (gaps[:, 1:] + gaps[:, :-1]) / 2)
-    return log_prob + (widths * line.shape[1]).log()
 
 
 class Walkers:
@@ -99,16 +93,17 @@ def _adapted(walkers: Walkers, log_weights: Tensor) -> Mixture:
 def explore(boxes: Boxes, proposal: Mixture, wanted: int) -> Iterator[Found]:
     """The rows as they reach `wanted` effective draws. Each round counts by its own number."""
     rows = torch.arange(len(boxes), device=boxes.free.device)
+    if proposal.means.shape[2] == 1:
+        points, masses, sure = summed(boxes, proposal.sample(FIRST_POINTS))
+        weights = masses.clamp(min=FLOOR).softmax(1) * LIKE_A_LINE
+        yield Found(rows, points, weights, masses.logsumexp(1), sure, proposal)
+        return
     pool: list[tuple[Tensor, ...]] = []
     for turn, (count, steps) in enumerate(ROUNDS):
-        on_a_line = proposal.means.shape[2] == 1
         walkers = Walkers(boxes, proposal, proposal.sample(count))
         log_weights = walkers.annealed(steps)
         size = effective(log_weights.softmax(1))
-        if on_a_line:
-            summed = line_weights(walkers.points, walkers.log_ratio + walkers.parts.logsumexp(1))
-            log_weights = summed.clamp(min=FLOOR)
-            size = size.where(size < LEAST_ADAPTED, size * LINE_GAIN)
+        size = (size - UNTRUSTED).maximum(size / count)
         size = size.where(log_weights.amax(1) > FLOOR / 2, 1 / count)[:, None]
         log_prob = log_weights.logsumexp(1, keepdim=True) - math.log(count)
         pool.append((walkers.points, log_weights.softmax(1) * size, log_prob + size.log(), size))

@@ -13,6 +13,7 @@ WIDE = 32  # in more dimensions, clusters are clear at once, and a round costs m
 BROAD_SHARE, BROAD_VARIANCE = 0.02, 4.0
 # A proposal must reach what the model holds, so each component keeps a part of the draws.
 EVEN_SHARE = 0.1
+SHARE_INERTIA = 8  # points for each component, as which the present shares count
 JITTER = 1e-9
 
 
@@ -71,7 +72,9 @@ class Mixture(NamedTuple):
         offsets = points[:, None] - means[:, :, None]
         scatter = (offsets * counts[..., None]).mT @ offsets + inertia * self.roots @ self.roots.mT
         roots = _root(scatter / (totals[..., None] + inertia))
-        return Mixture(_evened(totals[..., 0]), means, roots)
+        return Mixture(
+            _evened(totals[..., 0] + SHARE_INERTIA * counts.shape[1] * self.shares), means, roots
+        )
 
 
 def components_for(count: int, width: int) -> int:

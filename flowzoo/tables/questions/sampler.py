@@ -10,12 +10,10 @@ from torch import Tensor
 
 from flowzoo.flow.flow import Flow
 from flowzoo.tables.questions.annealing import (
-    LINE_GAIN,
     MOST_DRAWS,
     Found,
     Walkers,
     explore,
-    line_weights,
 )
 from flowzoo.tables.questions.boxes import Boxes, tamed
 from flowzoo.tables.questions.engine import (
@@ -98,18 +96,19 @@ class Sampler(Engine):
             values = self._rows(query[places], boxes.middle[places, None].expand(-1, 2, -1))
             yield Particles(places, values, values.new_ones(values.shape[:2]), certain[places])
         size = CELLS_AT_ONCE // (count * self.flow.features)
-        for places in blocks(everywhere[boxes.open.all(1)], size):
+        for places in blocks(everywhere[self._unknown(boxes)], size):
             some = boxes[places]
             x = self._samples(some.context, count * (len(places) if some.context is None else 1))
             x = x.view(len(places), count, -1)
             weights = x.new_ones(x.shape[:2])
-            if self.flow.features == 1:
-                weights = line_weights(tamed(x), some.log_prob(tamed(x))).softmax(1)
-                weights = weights * count * LINE_GAIN
             yield Particles(places, self._rows(query[places], x), weights, certain[places])
 
+    def _unknown(self, boxes: Boxes) -> Tensor:
+        """The rows for which the model's own samples are the best answer."""
+        return boxes.open.all(1) & (self.flow.features > 1)
+
     def _partly_known(self, boxes: Boxes) -> Tensor:
-        return (boxes.free.any(1) & ~boxes.open.all(1)).nonzero()[:, 0]
+        return (boxes.free.any(1) & ~self._unknown(boxes)).nonzero()[:, 0]
 
     def particles(self, query: Query, effective: int) -> Iterator[Particles]:
         boxes = Boxes(self.flow, query)

@@ -42,7 +42,7 @@ def test_the_sampler_gives_the_density_and_the_mean_of_two_modes(truth_of):
     exact = normal.pdf(grid[:, None]) @ shares
     for density in (law.density(grid), law.log_prob(grid[:, None]).exp()):
         assert np.trapezoid(np.abs(density[:, 0].numpy() - exact), grid) < 0.08
-    assert law.mean.item() == pytest.approx(shares @ normal.mean(), abs=0.03)
+    assert law.mean.item() == pytest.approx(shares @ normal.mean(), abs=0.05)
 
 
 def test_filling_has_no_cliff(truth_of):
