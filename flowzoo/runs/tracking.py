@@ -102,7 +102,7 @@ class Tracker:
             swept = "WANDB_SWEEP_ID" in os.environ  # then the agent names the run and the project
             self.run = wandb.init(
                 mode="offline" if offline else "online",
-                dir=folder,
+                dir=folder.absolute(),  # its service stays in the folder of the first run
                 id=None if swept else run_id,
                 resume=None if offline or swept else "allow",
                 project=None if swept else names["project"],

@@ -5,6 +5,7 @@ import json
 import os
 import subprocess
 import sys
+from contextlib import chdir
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from threading import Thread
@@ -25,7 +26,7 @@ class Wandb(BaseHTTPRequestHandler):
     def do_POST(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
         body = gzip.decompress(body) if self.headers.get("Content-Encoding") == "gzip" else body
-        self.server.received[self.path] = self.server.received.get(self.path, b"") + body
+        self.server.received.setdefault(self.path, []).append(body)  # in several threads at once
         asked = (json.loads(body).get("variables") or {}) if self.path == "/graphql" else {}
         files = [
             {"name": name, "uploadUrl": f"{self.server.url}/{name}"}
@@ -62,13 +63,22 @@ def synced(record):
         )
         server.shutdown()
     assert done.returncode == 0, done.stderr
-    return server.received
+    return {path: b"".join(bodies) for path, bodies in server.received.items()}
 
 
+@pytest.fixture
+def after_a_run_elsewhere(tmp_path_factory, monkeypatch):
+    """W&B's service outlives a run, and keeps the working folder in which it started."""
+    monkeypatch.delenv("WANDB_MODE")
+    with chdir(tmp_path_factory.mktemp("elsewhere")), process_restored():
+        plan = configure("moons", "maf", {})
+        Tracker(plan.config, plan.overrides, Path(), "earlier").finish(None)
+
+
+@pytest.mark.usefixtures("after_a_run_elsewhere")
 def test_the_offline_record_syncs_from_a_moved_folder_without_rows_or_paths(cli, monkeypatch):
     from PIL import Image
 
-    monkeypatch.delenv("WANDB_MODE")
     monkeypatch.setenv("WANDB_PROJECT", "from-a-variable")
     np.save("rows.npy", np.random.default_rng(0).normal(size=(300, 3)))
     status, out, err = cli("fit", "rows.npy", "trainer.max_epochs=3", "--out", "run")
