@@ -16,7 +16,12 @@ settings.load_profile("seeded")
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["WANDB_MODE"] = "disabled"
 os.environ.pop("FLOWZOO_ZOO_URL", None)
-bytes(31 << 20)  # as the command line does, so that glibc keeps large freed blocks
+
+
+def pytest_configure():
+    from flowzoo.cli import tune_process
+
+    tune_process()
 
 
 @pytest.fixture(autouse=True)

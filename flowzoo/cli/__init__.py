@@ -1,5 +1,7 @@
 """The `flowzoo` command. Each command imports torch only once it runs, so `--help` is quick."""
 
+import atexit
+import gc
 import signal
 import sys
 import warnings
@@ -25,6 +27,7 @@ from flowzoo.cli.terminal import standard_output
 from flowzoo.errors import FlowzooError
 
 LARGEST_KEPT_BLOCK = 31 << 20
+PARTIAL_COLLECTIONS_BETWEEN_FULL_ONES = 500
 
 app = typer.Typer(
     help="Train, evaluate and sample normalizing flows.",
@@ -64,10 +67,19 @@ def _unwinding_on_sigterm() -> Iterator[None]:
             sys.exit(128 + received[0])
 
 
-def main() -> None:
+def tune_process() -> None:
+    """Spend less time on managing memory. A library must not do this to its caller's process."""
     # Freeing one large block teaches glibc to keep such blocks, instead of asking the system for
-    # each temporary tensor anew. A library must not do that to its caller's process.
+    # each temporary tensor anew.
     bytes(LARGEST_KEPT_BLOCK)
+    # A full collection walks all that torch and Lightning import. Python would make many while it
+    # imports them, and more as it exits.
+    gc.set_threshold(*gc.get_threshold()[:2], PARTIAL_COLLECTIONS_BETWEEN_FULL_ONES)
+    atexit.register(gc.freeze)
+
+
+def main() -> None:
+    tune_process()
     warnings.showwarning = lambda message, *_, **__: say(f"Warning: {message}")
     try:
         with _unwinding_on_sigterm(), standard_output():
