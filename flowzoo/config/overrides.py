@@ -113,14 +113,25 @@ def _unknown_section(tree: dict[str, Any], key: str) -> FlowzooError:
     return unknown("config section", key.partition(".")[0], SECTIONS)
 
 
+def _holds(node: Any, text: str) -> bool:
+    """Whether any value in the tree is this text."""
+    if isinstance(node, dict | list):
+        children = node.values() if isinstance(node, dict) else node
+        return any(_holds(child, text) for child in children)
+    return isinstance(node, str) and node == text
+
+
 def _check_knob(tree: dict[str, Any], knob: str) -> None:
     model = tree["model"]
     if knob in MODEL_KEYS:
         return
     if knob not in model:
         raise unknown("key", f"model.{knob}", [f"model.{name}" for name in model])
+    rest = tree | {"model": {key: model[key] for key in model if key != knob}}
+    if _holds(rest, f"${{model.{knob}}}"):  # the usual reference, and far quicker than resolving
+        return
     try:
-        resolve(tree | {"model": {key: model[key] for key in model if key != knob}})
+        resolve(rest)
     except FlowzooError:  # so something refers to it
         return
     if model.get("weights"):

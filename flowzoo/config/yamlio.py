@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Mapping
+from copy import deepcopy
 from functools import lru_cache
 from pathlib import Path
 from typing import Any
@@ -45,7 +46,6 @@ def _cause(error: BaseException) -> str:
     return str(error).partition("\n")[0]
 
 
-@lru_cache(64)
 def _as_meant(text: str) -> str:
     """`text` with quotes round what only looks like a number, if its aliases stay within bounds."""
     sizes: dict[yaml.Node, int] = {}
@@ -71,13 +71,18 @@ def _as_meant(text: str) -> str:
     return "".join(pieces)
 
 
+@lru_cache(64)
+def _parsed(text: str) -> Any:
+    return OmegaConf.to_container(OmegaConf.create(_as_meant(text)))
+
+
 def read_yaml(path: Path) -> dict[str, Any]:
     """The mapping in a file, with its interpolations still as text."""
     try:
         if path.stat().st_size > MAX_BYTES:
             raise FlowzooError(f"{path} is larger than 1 MiB, which no config is.")
         text = path.read_text(encoding="utf-8-sig")
-        tree = OmegaConf.to_container(OmegaConf.create(_as_meant(text)))
+        tree = deepcopy(_parsed(text))
     except OSError as error:
         raise FlowzooError(f"Cannot read {path}: {error.strerror}.") from error
     except UnicodeError as error:
