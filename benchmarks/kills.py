@@ -76,7 +76,8 @@ def trial(folder, kills, processes, epochs, seed=0):
     printed = run.communicate()[1]
     assert run.returncode == 0, printed
     training = pd.read_csv(folder / whole / "history.csv").seconds
-    window = 2 * (training.iloc[-1] - training.iloc[0]) / kills
+    # At most half of the training, or with few kills most runs would end before theirs.
+    window = (training.iloc[-1] - training.iloc[0]) * min(2 / kills, 0.5)
     done, attempt, last = 0, 0, None
     while done < kills:
         out = f"killed-{processes}-{(attempt := attempt + 1)}"

@@ -3,5 +3,8 @@ import pytest
 
 @pytest.fixture
 def no_report(monkeypatch):
-    """Drawing it takes longer than a short run's training."""
-    monkeypatch.setattr("flowzoo.report.page.write_report", lambda *args: None)
+    """Its checks and pictures take longer than a short run's training."""
+    from flowzoo.runs import results
+
+    write = results.write_results
+    monkeypatch.setattr(results, "write_results", lambda *args: write(*args[:-1], pictures=False))

@@ -8,6 +8,7 @@ import socket
 import subprocess
 import sys
 import time
+from contextlib import suppress
 from pathlib import Path
 
 import numpy as np
@@ -24,6 +25,9 @@ LOOPBACK = {"MASTER_ADDR": "127.0.0.1", "GLOO_SOCKET_IFNAME": "lo", "NCCL_SOCKET
 
 # Every model in one launch, since starting the processes takes longer than the training.
 EVERY_MODEL = """
+import flowzoo.cli
+flowzoo.cli.tune_process()
+
 import json, sys, numpy as np, pandas as pd, torch, flowzoo
 from flowzoo.training import optimizers
 from flowzoo.runs.callbacks import KeepBest
@@ -164,10 +168,10 @@ def test_when_a_rank_dies_the_other_fails(tmp_path, words):
     try:
         while not (tmp_path / "run/checkpoints/last.ckpt").exists() and run.poll() is None:
             time.sleep(0.1)
-        statuses = {path.parent.name: path for path in Path("/proc").glob("[0-9]*/status")}
-        for pid, path in statuses.items():
-            if path.exists() and f"PPid:\t{run.pid}\n" in path.read_text():
-                os.kill(int(pid), signal.SIGKILL)
+        for process in Path("/proc").glob("[0-9]*"):
+            with suppress(FileNotFoundError, ProcessLookupError):  # any may end at any moment
+                if f"PPid:\t{run.pid}\n" in (process / "status").read_text():
+                    os.kill(int(process.name), signal.SIGKILL)
         run.communicate(timeout=60)
     finally:
         run.kill()
