@@ -1,29 +1,37 @@
 PYTHON ?= python3
 BIN := .venv/bin
+INSTALL := $(BIN)/pip install -q
 
-.PHONY: fit test bench
+# The tests start many processes, and only the first should have to compile what it imports.
+unexport PYTHONDONTWRITEBYTECODE
+
+.PHONY: fit test lint pytest bench
 
 fit: .venv/.base
 	$(BIN)/flowzoo fit
 
-test: .venv/.dev
+test: lint pytest
+
+lint: .venv/.dev
 	$(BIN)/ruff check
 	$(BIN)/ruff format --check
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m compileall -q flowzoo plugins  # for the many processes that tests start
+	$(BIN)/mypy
+
+pytest: .venv/.dev
 	$(BIN)/pytest -q -n auto --maxprocesses 4 --dist worksteal
 
 bench: .venv/.bench
 	$(BIN)/python benchmarks/run.py
 
-# The versions of torch and torchvision that the tests and the figures in docs/ were run with.
-.venv/.base: pyproject.toml
+$(BIN)/pip:
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install -q torch==2.14.1 torchvision==0.29.1
-	$(BIN)/pip install -q -e .
+
+# The versions of torch and torchvision that the tests and the figures in docs/ were run with.
+.venv/.base: pyproject.toml | $(BIN)/pip
+	$(INSTALL) torch==2.14.1 torchvision==0.29.1 -e .
 	touch $@
 
 .venv/.dev .venv/.bench: .venv/.%: .venv/.base
-	$(BIN)/pip install -q -e ".[$*]"
+	$(INSTALL) -e ".[$*]"
 	touch $@
