@@ -48,6 +48,18 @@ def write_penguins():
     table.to_csv("penguins.csv", index=False, na_rep="NA")
 
 
+def write_housing():
+    """Made up, with the columns of the California table that the docs name."""
+    rng, count = np.random.default_rng(0), 120
+    names = ["longitude", "latitude", "median_income", "housing_median_age", "median_house_value"]
+    values = rng.normal([-120, 36, 6, 40, 2e5], [2, 2, 2, 10, 4e4], (count, 5)).round(2)
+    table = pd.DataFrame(values, columns=names)
+    table["ocean_proximity"] = rng.choice(["INLAND", "NEAR BAY"], count)
+    table.loc[::7, "latitude"] = np.nan
+    table[:90].to_csv("housing.csv", index=False)
+    table[90:].to_csv("new.csv", index=False)
+
+
 def write_images():
     """Noise: two folders of photographs, and MNIST's files where a run looks for them."""
     rng = np.random.default_rng(0)
@@ -68,6 +80,7 @@ def write_images():
 # For each page whose commands all run: what writes its files, and what makes each `fit` quick.
 WALKS = {
     "docs/images.md": (write_images, ["trainer.max_steps=2", "model.depth=1", "model.width=4"]),
+    "docs/questions.md": (write_housing, ["trainer.max_steps=2"]),
     "docs/start.md": (write_penguins, ["trainer.max_steps=2"]),
     "docs/tables.md": (write_penguins, ["trainer.max_steps=2"]),
 }
@@ -86,6 +99,8 @@ def test_commands(page, cli, tmp_path, monkeypatch):
         for flag, path in pairwise(words):
             if flag in ("-o", "--out"):
                 assert Path(path).exists(), words
+    if page == "docs/questions.md":
+        exec("\n".join(blocks(page, "python")), {})
 
 
 @pytest.mark.parametrize("page", ["README.md", "docs/python.md", "docs/plugins.md", "docs/zoo.md"])

@@ -96,8 +96,11 @@ class Lattices(KeepsPrecision):
         self.register_buffer("shifted", torch.cat([none, *shifted]), persistent=False)
         self.register_buffer("before", torch.tensor(before), persistent=False)
 
+    def _fields(self, which: Tensor) -> tuple[Tensor, ...]:
+        return self.table.index_select(0, which.flatten()).view(*which.shape, 4).unbind(-1)
+
     def holds(self, which: Tensor, values: Tensor, tolerance: Tensor) -> Tensor:
-        origin, step, run, period = self.table[which].unbind(-1)
+        origin, step, run, period = self._fields(which)
         within = (values - origin + step / 2) % period - step / 2
         count = (within / step).round()
         return (
@@ -106,17 +109,19 @@ class Lattices(KeepsPrecision):
 
     def _place(self, which: Tensor, values: Tensor) -> Tensor:
         """The number of the first member from each value on, skipped ones included."""
-        origin, step, run, period = self.table[which].unbind(-1)
+        origin, step, run, period = self._fields(which)
         periods = ((values - origin) / period).floor()
         within = ((values - origin - periods * period) / step - SLACK).ceil()
         return periods * run + within.minimum(run)
 
     def _index(self, which: Tensor, place: Tensor) -> Tensor:
-        return place - (torch.searchsorted(self.skipped, _key(which, place)) - self.before[which])
+        return place - (
+            torch.searchsorted(self.skipped, _key(which, place)) - self.before.take(which)
+        )
 
     def _unskipped(self, which: Tensor, index: Tensor) -> Tensor:
         passed = torch.searchsorted(self.shifted, _key(which, index), right=True)
-        return index + (passed - self.before[which])
+        return index + (passed - self.before.take(which))
 
     def at_least(self, which: Tensor, values: Tensor) -> Tensor:
         """The index of the first member from each value on."""
@@ -127,21 +132,25 @@ class Lattices(KeepsPrecision):
         return self.at_least(which, values + 2 * SLACK * self.table[which, 1])
 
     def value(self, which: Tensor, index: Tensor) -> Tensor:
-        origin, step, run, period = self.table[which].unbind(-1)
+        origin, step, run, period = self._fields(which)
         place = self._unskipped(which, index)
         return origin + (place / run).floor() * period + place % run * step
 
     def _even(self, which: Tensor) -> tuple[Tensor, Tensor]:
         """Where member 0 would lie, and the spacing, if each run were spread over its period."""
-        origin, step, run, period = self.table[which].unbind(-1)
+        origin, step, run, period = self._fields(which)
         return origin + (run - 1) / 2 * (step - period / run), period / run
+
+    def edges(self, which: Tensor, index: Tensor, count: int) -> Tensor:
+        """Where the cells of so many indices start, from each one on: (count, ...)."""
+        zero, spacing = self._even(which)
+        steps = torch.arange(-1, count, device=index.device).view(-1, *[1] * index.ndim)
+        places = self._unskipped(which, index + steps)
+        return zero + (places[:-1] + places[1:]) / 2 * spacing
 
     def edge(self, which: Tensor, index: Tensor) -> Tensor:
         """Where the cell of each index starts."""
-        zero, spacing = self._even(which)
-        return (
-            zero + (self._unskipped(which, index - 1) + self._unskipped(which, index)) / 2 * spacing
-        )
+        return self.edges(which, index, 1)[0]
 
     def containing(self, which: Tensor, positions: Tensor) -> Tensor:
         """The index of the cell that each position lies in."""

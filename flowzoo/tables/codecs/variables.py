@@ -23,11 +23,13 @@ class Limits(NamedTuple):
     Args:
         forbidden: for each row and each state of those columns, if any state is.
         low, high: the bounds of their values.
+        ruled: whether other columns have narrowed those bounds.
     """
 
     forbidden: Tensor | None
     low: Tensor
     high: Tensor
+    ruled: bool = False
 
 
 class Stretch(NamedTuple):
@@ -78,6 +80,7 @@ class Variables(KeepsPrecision):
     low: Tensor
     high: Tensor
     tolerance: Tensor
+    covered: Tensor
 
     def __init__(self, columns: list[Column] | int, rules: list[Rule] | None = None) -> None:
         super().__init__()
@@ -124,6 +127,10 @@ class Variables(KeepsPrecision):
         }
         for name, buffer in buffers.items():
             self.register_buffer(name, buffer, persistent=False)
+        each = torch.arange(self.starts[-1]) - self.first[self.owner]
+        bounds = Limits(None, self.low[self.owner], self.high[self.owner], True)
+        covered = torch.stack(list(self.allowed(each, bounds, self.owner)))
+        self.register_buffer("covered", covered, persistent=False)  # by each state's numbers
         self.closed |= self._outside(self.low[None], self.high[None], slice(0, len(columns)), True)[
             0
         ]
@@ -148,10 +155,10 @@ class Variables(KeepsPrecision):
         values = rows.nan_to_num().where(ordinary, 0)
         return states, values.where(continuous, self.lattices.at_least(which, values.detach()))
 
-    def _lattices(self, states: Tensor, at: slice) -> tuple[Tensor, Tensor, Tensor]:
-        which = self.lattice[states + self.first[at]]
+    def _lattices(self, states: Tensor, at: slice | Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        which = self.lattice.take(states + self.first[at])
         ordinary, which = which != NONE, which.clamp(min=0)
-        return which, ordinary, self.lattices.continuous[which]
+        return which, ordinary, self.lattices.continuous.take(which)
 
     def kinds(self, states: Tensor, at: slice = slice(None)) -> tuple[Tensor, Tensor]:
         """Which cells have a number, and which of those numbers are indices."""
@@ -162,7 +169,7 @@ class Variables(KeepsPrecision):
         """The cells as they stand in a row. An empty cell or a new label is NaN."""
         which, ordinary, continuous = self._lattices(states, at)
         values = numbers.where(continuous, self.lattices.value(which, numbers.detach().floor()))
-        return values.where(ordinary, self.worth[states + self.first[at]])
+        return values.where(ordinary, self.worth.take(states + self.first[at]))
 
     def split(self, x: Tensor) -> tuple[Tensor, Tensor, Tensor]:
         """The states, their noise, and the numbers with theirs."""
@@ -180,18 +187,18 @@ class Variables(KeepsPrecision):
 
     def cell(self, states: Tensor, numbers: Tensor, at: slice = slice(None)) -> Stretch:
         which, _, continuous = self._lattices(states, at)
-        index = numbers.detach().floor()
-        return Stretch(
-            *(numbers.where(continuous, self.lattices.edge(which, index + k)) for k in (0, 1))
-        )
+        edges = self.lattices.edges(which, numbers.detach().floor(), 2)
+        return Stretch(*numbers.where(continuous, edges))
 
     def number_at(self, states: Tensor, positions: Tensor, at: slice = slice(None)) -> Tensor:
         """The numbers, without noise, whose cells hold these positions."""
         which, _, continuous = self._lattices(states, at)
         return positions.where(continuous, self.lattices.containing(which, positions.detach()))
 
-    def allowed(self, states: Tensor, limits: Limits, at: slice = slice(None)) -> Stretch:
+    def allowed(self, states: Tensor, limits: Limits, at: slice | Tensor = slice(None)) -> Stretch:
         """The stretch that the cells within the limits cover."""
+        if not limits.ruled:
+            return Stretch(*self.covered[:, states + self.first[at]])
         which, _, continuous = self._lattices(states, at)
         low, high = limits.low.expand_as(states), limits.high.expand_as(states)
         first = self.lattices.at_least(which, low.detach().nan_to_num(neginf=0))
@@ -251,12 +258,12 @@ class Variables(KeepsPrecision):
                 ]
         low, high = low.maximum(floors), high.minimum(ceilings)
         if bounds_only:
-            return Limits(None, low, high)
+            return Limits(None, low, high, ordered)
         if ordered:
             forbidden |= self._outside(low, high, at, True) | self._outside(
                 floors, ceilings, at, False
             )
-        return Limits(forbidden, low, high)
+        return Limits(forbidden, low, high, ordered)
 
     def _outside(self, low: Tensor, high: Tensor, at: slice, lattices: bool) -> Tensor:
         """Which lattices have no member within the bounds, or else which other states lie out."""

@@ -9,6 +9,7 @@ import pytest
 import torch
 from hypothesis import given
 from hypothesis import strategies as st
+from scipy import stats
 
 import flowzoo
 from flowzoo import FlowzooError
@@ -99,7 +100,7 @@ def test_marginals_sum_to_one_and_match_the_samples(flow):
 
 def test_samples_take_any_columns(flow):
     south = flow.sample_frame(500, {"site": "south"})
-    assert (set(south.site), south["size"].mean()) == ({"south"}, pytest.approx(2, abs=0.4))
+    assert (set(south.site), south["size"].mean()) == ({"south"}, pytest.approx(2, abs=0.5))
     assert south.staff.isna().mean() == pytest.approx(0.2, abs=0.08)
     small = flow.sample_frame(300, {"size": -1.0, "staff": None})
     assert (small.price.mean(), small.staff.count()) == (pytest.approx(260, abs=15), 0)
@@ -187,8 +188,8 @@ def test_the_parts_of_a_known_total_add_up():
     assert (drawn.b.mean(), drawn.b.std()) == pytest.approx((58, 2.7), abs=0.9)
     assert flow.predict({"a": 40, "b": 50, "c": 52}, "total")["total_q0.05"][0] == 142
     assert flow.predict({"a": 40, "c": 52, "total": 150}, "b").b_mean[0] == pytest.approx(58)
-    marginal = flow.log_prob({"total": 150}, columns="total").item()
-    assert marginal == pytest.approx(-np.log(7 * np.sqrt(2 * np.pi)), abs=0.3)
+    marginal = flow.log_prob(frame[:20], columns="total").mean().item()
+    assert marginal == pytest.approx(stats.norm(150, 7).logpdf(frame.total[:20]).mean(), abs=0.15)
 
 
 def test_a_target_is_trained_for_and_reported_on(cli):

@@ -202,9 +202,8 @@ class AnyOrder(ColumnLayer):
         limits = Limits(None, variables.low[None, at], variables.high[None, at])
         t = t.repeat(ways, 1).masked_fill(~shown, torch.nan)
         trend = self.question_heads.trend(t, context, at)
-        return Given(
-            at, outputs[starts[at.start] : starts[at.stop]], limits, t.new_zeros(1, 1), trend
-        )
+        outputs = outputs if at == self.all else outputs[starts[at.start] : starts[at.stop]]
+        return Given(at, outputs, limits, t.new_zeros(1, 1), trend)
 
     def log_prob_given(self, x: Tensor, shown: Tensor, context: Tensor | None) -> Tensor:
         """The sum over a row's hidden cells, given the others: `shown` is (ways, rows, columns).

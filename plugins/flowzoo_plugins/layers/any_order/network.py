@@ -13,19 +13,22 @@ from flowzoo import Conditioner, Variables, coarse
 from flowzoo_plugins.conditioners.masked import INPUT_LIMIT, Masked, Stream, clipped
 
 NARROWEST_BIN = 0.01
+MOST_MINOR_INPUTS = 96  # a few recurring values are often codes, each with its own meaning
 SIZE_WITH_TWO_LEVELS = 4  # with the states for a new label and an empty cell
 
 
-def slots(variables: Variables) -> tuple[Tensor, list[int]]:
+def slots(variables: Variables, most_apart: int = 0) -> tuple[Tensor, list[int]]:
     """Each state's place among its column's inputs or outputs, and how many each column has.
 
-    A column's minor states share the last place.
+    A column's minor states share the last place, if there are more than `most_apart`.
 
     Args:
         variables: the columns.
+        most_apart: as above.
     """
     places, counts = [], []
     for minor in variables.minor.split(variables.sizes):
+        minor = minor & (minor.sum() > most_apart)
         major = int((~minor).sum())
         places.append(((~minor).cumsum(0) - 1).masked_fill(minor, major))
         counts.append(major + bool(minor.any()) if len(minor) > 1 else 0)
@@ -50,7 +53,7 @@ class Inputs(nn.Module):
 
     def __init__(self, variables: Variables, bins: int) -> None:
         super().__init__()
-        slot, counts = slots(variables)
+        slot, counts = slots(variables, MOST_MINOR_INPUTS)
         ranked = torch.zeros(len(variables), dtype=torch.bool)
         ranked[variables.ranked] = True
         has_value = ranked | (torch.tensor(variables.sizes) == SIZE_WITH_TWO_LEVELS)
