@@ -34,8 +34,10 @@ def given(flow, new, left, right):
     left.scatter(*rows[PLACE].to_numpy().T, color=BLUE, label="inland rows", **DOTS)
     left.legend(frameon=False, markerscale=3)
     x, y = np.meshgrid(np.linspace(-124.5, -114, 140), np.linspace(32, 42, 140))
-    scores = flow.log_prob({"longitude": x.ravel(), "latitude": y.ravel()}, columns=PLACE)
-    right.contourf(x, y, scores.view(x.shape), scores.max() - np.arange(9, -1, -1), cmap="Oranges")
+    scores = flow.log_prob({"longitude": x.ravel(), "latitude": y.ravel()}, columns=PLACE).numpy()
+    right.contourf(
+        x, y, scores.reshape(x.shape), scores.max() - np.arange(9, -1, -1), cmap="Oranges"
+    )
     for axes in (left, right):
         axes.set(xlabel=PLACE[0], ylabel=PLACE[1], xlim=(-124.5, -114), ylim=(32, 42))
 

@@ -9,12 +9,13 @@ from torch import Tensor
 
 from flowzoo.flow.flow import Flow
 from flowzoo.tables.codecs.exact import Answer, ColumnLayer, ExactCodec
+from flowzoo.tables.codecs.table import UNLIKELY
 from flowzoo.tables.codecs.variables import NONE
 from flowzoo.tables.questions.engine import Engine, Laws, blocks
 from flowzoo.tables.questions.law import VALUES_AT_ONCE, Law
 from flowzoo.tables.questions.query import Query
 
-MOST_REDRAWS = 10
+MOST_REDRAWS, MOST_ENUMERATED = 10, 34
 
 
 class Answered(Law):
@@ -69,15 +70,49 @@ class Direct(Engine):
         return self.codec.placed(rows, rows.new_full((len(rows), *self.codec.shape), 0.5))[0]
 
     def _answer(self, query: Query, variable: int, binding: Tensor | None = None) -> Answer:
-        shown = ~query.hidden[:, self.varying]
+        x, shown = self._placed(query.rows), ~query.hidden[:, self.varying]
         binding = shown if binding is None else binding[:, self.varying]
-        return self.layer.answer(self._placed(query.rows), shown, binding, variable, query.context)
+        answer = self.layer.answer(x, shown, binding, variable, query.context)
+        if self._enumerable(shown, variable).all():
+            return answer._replace(chances=self._enumerated(x, variable, query.context))
+        return answer
 
-    def _blocks(self, rows: Tensor, variable: int) -> tuple[Tensor, ...]:
+    def _in_order(self, shown: Tensor, variable: int) -> Tensor:
+        """The rows that show just the earlier columns, for which a layer may have a better way."""
+        return (shown == (torch.arange(shown.shape[1], device=shown.device) < variable)).all(1)
+
+    def _enumerable(self, shown: Tensor, variable: int) -> Tensor:
+        """The rows that lack only a category of few levels, which is not their last column."""
         variables = self.codec.variables
-        lattices = int((variables.lattice[variables.owner == variable] != NONE).sum())
-        size = min(self.flow.chunk_rows, VALUES_AT_ONCE // max(1, lattices))
-        return blocks(rows.nonzero()[:, 0], size)
+        few = variable not in variables.numbered and variables.sizes[variable] <= MOST_ENUMERATED
+        return ((~shown).sum(1) == 1) & (few and self.codec.alone and variable < len(variables) - 1)
+
+    def _enumerated(self, x: Tensor, variable: int, context: Tensor | None) -> Tensor:
+        """The states' chances under the joint density, which is trained longer than the answers."""
+        variables = self.codec.variables
+        place, closed = (
+            variables.stated.index(variable),
+            variables.closed[variables.owner == variable],
+        )
+        scores, x = x.new_full((len(x), len(closed)), -torch.inf), x.clone()
+        for state in (~closed).nonzero()[:, 0].tolist():
+            x[:, place] = state + 0.5
+            scores[:, state] = self.flow.density(x, context)
+        return scores.softmax(1).clamp(min=UNLIKELY / len(closed))
+
+    def _blocks(self, query: Query, rows: Tensor, variable: int, each: int = 1) -> list[Tensor]:
+        """These rows, in blocks that are answered in one way and take `each` values a row."""
+        shown, size = (
+            ~query.hidden[:, self.varying],
+            min(self.flow.chunk_rows, VALUES_AT_ONCE // each),
+        )
+        in_order, enumerable = self._in_order(shown, variable), self._enumerable(shown, variable)
+        ways = in_order, enumerable, ~in_order & ~enumerable
+        return [part for way in ways for part in blocks((rows & way).nonzero()[:, 0], size)]
+
+    def _lattices(self, variable: int) -> int:
+        variables = self.codec.variables
+        return max(1, int((variables.lattice[variables.owner == variable] != NONE).sum()))
 
     def _with_constants(self, query: Query) -> Tensor:
         rows = query.rows.clone()
@@ -93,7 +128,7 @@ class Direct(Engine):
             yield Laws(others[places], law, sure)
         if column in self.varying:
             variable = self.varying.index(column)
-            for places in self._blocks(asked, variable):
+            for places in self._blocks(query, asked, variable, self._lattices(variable)):
                 law = Answered(self.codec, variable, self._answer(query[places], variable))
                 yield Laws(places, law, asked[places])
 
@@ -101,7 +136,8 @@ class Direct(Engine):
         """Each is given what the row had. Only the rules see the other fillings."""
         filled = replace(query, rows=self._with_constants(query))
         for variable, column in enumerate(self.varying):
-            for places in self._blocks(query.needed[:, column], variable):
+            needed = query.needed[:, column]
+            for places in self._blocks(query, needed, variable, self._lattices(variable)):
                 part = filled[places]
                 answer = self._answer(part, variable, ~part.hidden | ~part.rows.isnan())
                 filled.rows[places, column] = Answered(self.codec, variable, answer).centre()
@@ -122,7 +158,7 @@ class Direct(Engine):
         variables = self.codec.variables
         state = replace(query, rows=self._with_constants(query), hidden=query.hidden.clone())
         for variable, column in enumerate(self.varying):
-            for places in blocks(query.hidden[:, column].nonzero()[:, 0], self.flow.chunk_rows):
+            for places in self._blocks(state, query.hidden[:, column], variable):
                 answer, at = self._answer(state[places], variable), slice(variable, variable + 1)
                 own = variables.owner == variable
                 valued = variables.worth[own].isfinite() | (variables.lattice[own] != NONE)
@@ -141,10 +177,11 @@ class Direct(Engine):
         total = self.codec.of_constants(self.codec.cells.sort(query.rows))
         for variable, column in enumerate(self.varying):
             later = torch.arange(query.rows.shape[1], device=total.device) >= column
-            for places in blocks((~query.hidden[:, column]).nonzero()[:, 0], self.flow.chunk_rows):
+            before = query.hiding(later)
+            for places in self._blocks(before, ~query.hidden[:, column], variable):
                 part, at = query[places], slice(variable, variable + 1)
                 states, _, numbers = (t[:, at] for t in variables.split(self._placed(part.rows)))
-                answer = self._answer(part.hiding(later), variable)
+                answer = self._answer(before[places], variable)
                 chance = answer.chances.double().gather(1, states)
                 if variable in variables.numbered:
                     ordinary, counted = variables.kinds(states, at)

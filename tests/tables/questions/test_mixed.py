@@ -98,6 +98,21 @@ def test_marginals_sum_to_one_and_match_the_samples(flow):
     assert flow.log_prob(row, columns=list(row)) == flow.log_prob(row) == flow.log_prob(shops(1))[0]
 
 
+def test_any_order_answers_from_its_joint_density_where_that_can(flows):
+    flow, rows = flows["any-order"], shops(20, 5).dropna()
+    law = flow.predictive(rows, "site")
+    joint = torch.stack([flow.log_prob(rows.assign(site=level)) for level in law.levels], 1)
+    np.testing.assert_allclose(law.probs, joint.softmax(1), atol=1e-4)
+    joint = torch.stack([flow.log_prob(rows.assign(staff=k)) for k in range(30)])
+    law = flow.predictive(rows, "staff")
+    np.testing.assert_allclose(
+        law.log_prob(np.arange(30)[:, None]).exp(), joint.softmax(0), atol=1e-4
+    )
+    first = flow.log_prob(rows, columns=["site", "size", "price"])
+    whole = torch.cat([joint, flow.log_prob(rows.assign(staff=np.nan))[None]])
+    np.testing.assert_allclose(first, whole.logsumexp(0), atol=1e-3)
+
+
 def test_samples_take_any_columns(flow):
     south = flow.sample_frame(500, {"site": "south"})
     assert (set(south.site), south["size"].mean()) == ({"south"}, pytest.approx(2, abs=0.5))

@@ -227,13 +227,18 @@ class AnyOrder(ColumnLayer):
         self, x: Tensor, shown: Tensor, binding: Tensor, column: int, context: Tensor | None
     ) -> Answer:
         states, _, _, values = self._cells(x)
-        if self.alone and not self.asks:
-            return answer_of(self.heads, self._given(states, values, context))
+        at, earlier = slice(column, column + 1), torch.arange(shown.shape[1]) < column
+        if self.alone and (shown == earlier.to(shown)).all():  # as the joint density takes it
+            whole, starts = self._given(states, values, context), self.heads.starts
+            limits = self.variables.limits(states, values, at)
+            outputs, trend = whole.outputs[starts[column] : starts[column + 1]], whole.trend
+            shift, spread = (part[:, at] for part in trend)
+            given = Given(at, outputs, limits, whole.anchors[:, at], (shift, spread))
+            return answer_of(self.heads, given)
         if not self.answers:
             raise FlowzooError(
                 "This model was not trained to answer. Fit with optim.objective=any-order."
             )
-        at = slice(column, column + 1)
         known = states.masked_fill(~binding, -1), values.masked_fill(~binding, torch.nan)
         limits = self.variables.limits(*known, at, any_order=True)
         given = self._asked(states, values, shown[None], context, at)._replace(limits=limits)
