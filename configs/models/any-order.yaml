@@ -16,7 +16,7 @@ model:
       bins: ${model.bins}
       dropout: ${model.dropout}
 optim:
-  objective: {name: any-order, every: 3}
+  objective: {name: any-order, every: 2, ways: 2, decay: 0.15}
   name: muon
   lr: 3.0e-2
   muon_lr: 2.0e-2
@@ -31,6 +31,7 @@ cases:
     optim: {objective: {every: 1}}
   - when: {max_rows: 10000}
     model: {dropout: 0.3}
+    optim: {objective: {decay: 1.0}}
   - when: {max_rows: 3000}
     model: {width: 64, question_width: 64, bins: 8, map: {components: 3}}
     optim: {weight_decay: 0.5}

@@ -41,11 +41,13 @@ class Objective:
         compiles: whether it may run through `torch.compile`.
         side: parts of the flow that the likelihood does not use. A run keeps those weights of
             theirs that have the best `side_score`.
+        side_decay: the share of the weight decay that those parts get.
     """
 
     draws = 0
     compiles = True
     side: Sequence[nn.Module] = ()
+    side_decay = 1.0
 
     def __init__(self, flow: Flow, target: Callable[[Tensor, int], Tensor] | None = None) -> None:
         self.flow, self.target = flow, target

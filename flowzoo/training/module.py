@@ -112,7 +112,8 @@ class FlowModule(LightningModule):
 
     def configure_optimizers(self) -> Any:
         # Under mixed precision, Lightning refuses to clip the gradients of a fused optimizer.
-        optimizer = make_optimizer(self.flow, self.settings, not self.trainer.gradient_clip_val)
+        fused = not self.trainer.gradient_clip_val
+        optimizer = make_optimizer(self.flow, self.settings, fused, self._objective)
         if self.settings.schedule == "constant":
             return optimizer
         steps = self.trainer.estimated_stepping_batches

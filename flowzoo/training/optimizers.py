@@ -12,6 +12,7 @@ from torch.optim.lr_scheduler import LambdaLR
 
 from flowzoo.config.settings import OptimSettings
 from flowzoo.errors import FlowzooError
+from flowzoo.training.contracts import Objective
 
 MUON_MOMENTUM = 0.95
 MOST_ROWS = 320
@@ -67,7 +68,8 @@ class Muon(Optimizer):
         with torch.enable_grad():
             loss = None if closure is None else closure()
         self._adam(self.param_groups[0])
-        self._muon(self.param_groups[1])
+        for group in self.param_groups[1:]:
+            self._muon(group)
         return loss
 
     def _buffers(self, weights: list[Tensor], name: str) -> list[Tensor]:
@@ -119,7 +121,9 @@ class Muon(Optimizer):
             torch._foreach_add_(weights, update.reshape(-1, *shape).unbind(), alpha=-rate)
 
 
-def make_optimizer(flow: nn.Module, settings: OptimSettings, fused: bool = True) -> Optimizer:
+def make_optimizer(
+    flow: nn.Module, settings: OptimSettings, fused: bool = True, objective: Objective | None = None
+) -> Optimizer:
     """Under Adam and Muon, weight decay applies to the matrices of conditioners alone."""
     weights = [weight for weight in flow.parameters() if weight.requires_grad]
     if not weights:
@@ -131,10 +135,20 @@ def make_optimizer(flow: nn.Module, settings: OptimSettings, fused: bool = True)
     dense = {id(m.weight) for m in flow.modules() if isinstance(m, nn.Linear | nn.Conv2d)}
     matrices: list[Tensor] = [weight for weight in weights if id(weight) in dense]
     others: list[Tensor] = [weight for weight in weights if id(weight) not in dense]
+    share, parts = (objective.side_decay, objective.side) if objective else (1, ())
+    apart = {id(weight) for part in parts for weight in part.parameters() if share != 1}
+    side = [weight for weight in matrices if id(weight) in apart]
+    matrices = [weight for weight in matrices if id(weight) not in apart]
+    optimizer: Optimizer
     if settings.name == "muon":
-        return Muon(matrices, others, settings)
-    groups: list[dict[str, Any]] = [{"params": others, "weight_decay": 0.0}, {"params": matrices}]
-    return AdamW(groups, settings.lr, weight_decay=settings.weight_decay, fused=fused)
+        optimizer = Muon(matrices, others, settings)
+    else:
+        groups: list[Any] = [{"params": others, "weight_decay": 0.0}, {"params": matrices}]
+        optimizer = AdamW(groups, settings.lr, weight_decay=settings.weight_decay, fused=fused)
+    if side:
+        changes = {"params": side, "weight_decay": share * settings.weight_decay}
+        optimizer.add_param_group(optimizer.param_groups[1] | changes)
+    return optimizer
 
 
 def one_cycle(optimizer: Optimizer, steps: float, warmup: float) -> LambdaLR:

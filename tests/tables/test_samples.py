@@ -14,6 +14,7 @@ from safetensors.torch import load_file
 import flowzoo
 from flowzoo.config.settings import DataSettings
 from flowzoo.media import load_data
+from flowzoo.tables.infer.steps import find_step
 
 MODELS = ["any-order", "unf"]
 
@@ -323,3 +324,9 @@ def test_fine_tuning_refuses_rows_that_it_could_never_sample(quick, rng, tmp_pat
     )
     with pytest.raises(flowzoo.FlowzooError, match=r"never sample.*'year'"):
         flowzoo.fit(frame.assign(year=frame.year + 5), path, **once)
+
+
+@given(levels=st.integers(3, 6), first=st.integers(-2, 2007), count=st.integers(100, 5000))
+def test_a_few_neighbouring_whole_numbers_have_the_step_one(levels, first, count):
+    distinct = np.arange(first, first + levels, dtype=float)
+    assert find_step(distinct, np.full(levels, count), 12) == (1, 0)

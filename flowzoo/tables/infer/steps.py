@@ -28,7 +28,8 @@ def on_step(values: np.ndarray, step: float, origin: float = 0.0) -> np.ndarray:
 def _votes(counts: np.ndarray) -> np.ndarray:
     """The counts, cut so that no value decides alone. Either end may be a cap or a code."""
     votes = np.minimum(counts, np.sort(counts)[-min(3, len(counts))])
-    votes[[0, -1]] = 1
+    if len(counts) > FEWEST_GAPS:  # or the values between the ends would be too few to decide
+        votes[[0, -1]] = 1
     return votes
 
 
@@ -53,11 +54,12 @@ def find_step(distinct: np.ndarray, counts: np.ndarray, digits: int) -> tuple[fl
     for multiple in sorted(options, reverse=True):
         # Values with a digit fewer are on the steps 2 and 5 anyway, and say nothing of them.
         telling = votes * (units % 10 != 0) if multiple < 10 and (units % 10).any() else votes
-        share = telling[(units - usual) % max(multiple, 1) == 0].sum() / telling.sum()
+        on_it = (units - usual) % max(multiple, 1) == 0
+        share = telling[on_it].sum() / telling.sum()
         if (
             multiple > 1
             and share >= NEARLY_ALL
-            and len(gaps) * math.log(multiple) > BEYOND_LUCK / 2
+            and (on_it.sum() - 1) * math.log(multiple) > BEYOND_LUCK / 2
         ):
             return tidy(multiple / 10**decimals), tidy(usual % multiple / 10**decimals)
     return float(f"1e{-decimals}"), 0.0

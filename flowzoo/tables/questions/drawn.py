@@ -9,6 +9,7 @@ from torch.special import ndtr, ndtri
 
 from flowzoo.tables.codecs.table import UNLIKELY
 from flowzoo.tables.columns import Column
+from flowzoo.tables.frames import LAST_DIGITS
 from flowzoo.tables.questions.law import TINY, Law, interpolated
 
 # Half of the knots are quantiles, and half are evenly spaced, which finds a gap between modes.
@@ -28,6 +29,8 @@ class Drawn(Law):
 
     def __init__(self, column: Column, values: Tensor, weights: Tensor) -> None:
         weights = weights * values.isfinite() + TINY
+        varies = (values != values[:, :1]).any(1, keepdim=True)
+        self.fixed = values[:, :1].masked_fill(varies, math.nan)  # where other cells decide it
         points = values.new_tensor(sorted(column.points))
         shared = torch.isin(values, points)
         chances = UNLIKELY * weights.sum(1, keepdim=True).expand(-1, len(points))
@@ -38,10 +41,23 @@ class Drawn(Law):
         whole = chances.sum(1, keepdim=True) + weights.sum(1, keepdim=True)
         self.share = weights.sum(1, keepdim=True) / whole
         if column.whole:  # spread over their steps, so that the line has no jumps
-            varies = (values != values[:, :1]).any(1, keepdim=True)
             values = values + (torch.rand_like(values) - 0.5) * (column.step or 1) * varies
         self.knots, self.z = _line(column, values.masked_fill(shared, math.nan), weights)
         super().__init__(column, points, chances / whole, self.knots[:, :1], self.knots[:, -1:])
+
+    def _unless_fixed(self, found: Tensor) -> Tensor:
+        return found.where(self.fixed.isnan(), self.fixed)
+
+    def icdf(self, shares: Tensor) -> Tensor:
+        return self._unless_fixed(super().icdf(shares))
+
+    def mean(self) -> Tensor:
+        return self._unless_fixed(super().mean()[:, None])[:, 0]
+
+    def around(self, values: Tensor) -> tuple[Tensor, Tensor]:
+        before, after = super().around(values)
+        hit = torch.isclose(values, self.fixed, LAST_DIGITS, 0)
+        return before.masked_fill(hit, 0), after.masked_fill(hit, 1)
 
     def ordinary_below(self, values: Tensor) -> Tensor:
         if self.step:  # up to the end of the last step that is at most the value

@@ -12,6 +12,7 @@ from torch import Tensor
 from flowzoo.data.dataset import Rows
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.noise import keyed_noise
+from flowzoo.tables.codecs.forms import on_steps
 from flowzoo.tables.columns import Column
 from flowzoo.tables.frames import to_frame
 from flowzoo.tables.questions.asking import Asking, Reply
@@ -52,7 +53,9 @@ def predictions(
     if not column.labelled:
         mean = law.mean
         if column.dates:
-            found["mean"] = _cells(mean, column, integers)
+            found["mean"] = _cells(
+                on_steps(mean, column) if column.rounded else mean, column, integers
+            )
         else:
             found["mean"] = mean.cpu().numpy()
         numbers = replace(column, dtype="") if column.levels else column

@@ -77,7 +77,7 @@ class Predictive(Distribution):
         shares = as_tensor(value, "shares")
         if ((shares < 0) | (shares > 1)).any():
             raise FlowzooError("A quantile's share must lie between 0 and 1.")
-        return self._each(Law.icdf, shares)
+        return self._each(lambda law, some: law.icdf(some), shares)
 
     def pit(self, value: Any, noise: Tensor | None = None) -> Tensor:
         """The CDF at each row's true value, uniform if the model is right.

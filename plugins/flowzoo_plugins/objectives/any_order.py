@@ -1,11 +1,12 @@
 """The likelihood, and beside it that of hidden columns given random others."""
 
 from collections.abc import Callable
+from typing import Annotated
 
 import torch
 from torch import Tensor
 
-from flowzoo import Count, Flow, FlowzooError, Objective, Step
+from flowzoo import Count, Flow, FlowzooError, Objective, Range, Step
 from flowzoo_plugins.layers.any_order.layer import AnyOrder
 
 SHOWN = 2 / 3
@@ -22,6 +23,7 @@ class AnyOrderLikelihood(Objective):
         flow, target: as in `Objective`. The flow must start with an `any-order` layer.
         every: the second network learns in one of so many steps.
         ways: in how many ways it is then shown each row.
+        decay: its share of the weight decay.
     """
 
     compiles = False
@@ -32,6 +34,7 @@ class AnyOrderLikelihood(Objective):
         target: Callable[[Tensor, int], Tensor] | None = None,
         every: Count = 3,
         ways: Count = 1,
+        decay: Annotated[float, Range(0)] = 1.0,
     ) -> None:
         super().__init__(flow, target)
         layer = next(iter(flow.layers), None)
@@ -40,6 +43,7 @@ class AnyOrderLikelihood(Objective):
         self.layer, self.every, self.ways = layer, every, ways
         self.draws = ways * (len(layer.variables) + 1) if layer.asks else 0
         layer.answers.fill_(layer.asks)
+        self.side_decay = decay
         self.side = [layer.questions, layer.question_heads] if layer.asks else []
 
     def resting(self, step: int) -> list[Tensor]:

@@ -24,6 +24,7 @@ from flowzoo_plugins.layers.any_order.network import Inputs, Network
 from flowzoo_plugins.layers.any_order.scales import Scales
 
 DEFAULT_MAP = "logistic-mixture"
+CATEGORY_WEIGHT = 4.0  # or the noisier gradients of the numbers would drown a category's
 CHUNK_GAIN = 4  # a chunk takes hundreds of small operations, so it pays to make it large
 
 
@@ -206,7 +207,7 @@ class AnyOrder(ColumnLayer):
         return Given(at, outputs, limits, t.new_zeros(1, 1), trend)
 
     def log_prob_given(self, x: Tensor, shown: Tensor, context: Tensor | None) -> Tensor:
-        """The sum over a row's hidden cells, given the others: `shown` is (ways, rows, columns).
+        """The weighted sum over a row's hidden cells, given the others: `shown` is (ways, rows, columns).
 
         Returns its mean over the ways.
         """
@@ -220,7 +221,10 @@ class AnyOrder(ColumnLayer):
         given = given._replace(outputs=given.outputs.gather(1, each), trend=(shift, spread))
         rows = places % len(x)
         log_prob = heads.log_prob(given, states.gather(0, rows), numbers.gather(0, rows))
-        log_prob = log_prob * hidden.gather(0, places) / len(shown)
+        weights = log_prob.new_full((log_prob.shape[1],), CATEGORY_WEIGHT).index_fill(
+            0, heads.numbered, 1
+        )
+        log_prob = log_prob * weights * hidden.gather(0, places) / len(shown)
         return log_prob.new_zeros(len(x)).index_add(0, rows.flatten(), log_prob.flatten())
 
     def answer(
