@@ -9,6 +9,7 @@ import against_peers
 import fast_paths
 import mixed
 import on_its_own
+import outliers
 import questions
 import sweep
 import tables
@@ -38,8 +39,11 @@ PARTS = {
     "tables": tables.compare,
     "mixed": mixed.compare,
     "questions": questions.compare,
+    "outliers": outliers.tables,
+    "odd-images": outliers.images,
 }
-PAGES = {"tables": "models.md", "mixed": "any-order.md", "questions": "questions.md"}
+PAGES = {"tables": "models.md", "mixed": "any-order.md"}
+PAGES |= {"outliers": "questions.md", "odd-images": "questions.md", "questions": "questions.md"}
 
 
 def read(page):
@@ -73,6 +77,14 @@ if __name__ == "__main__":
         "--mixed", nargs="+", type=Path, default=[], help="CSV files, for the part mixed"
     )
     parser.add_argument("--questions", nargs="+", type=Path, default=[], help="CSV files, likewise")
+    parser.add_argument(
+        "--outliers", type=Path, help="the folder of ADBench's classical sets, for that part"
+    )
+    parser.add_argument(
+        "--odd-images",
+        type=Path,
+        help="a data.root for MNIST and Fashion-MNIST, for that part",
+    )
     parser.add_argument("--peers", nargs="+", choices=tables.PEERS, default=[*tables.PEERS][:4])
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):
@@ -80,7 +92,10 @@ if __name__ == "__main__":
     options.rounds = 1 if options.quick else 5
     about = machine(options.device) + ("; the quick form" if options.quick else "")
     footer = f"*{about}; {time.strftime('%Y-%m-%d')}.*"
-    for part in options.parts or [part for part in PARTS if vars(options).get(part, True)]:
+    have_data = [part for part in PARTS if vars(options).get(part.replace("-", "_"), True)]
+    if lacking := set(options.parts) - set(have_data):
+        parser.error("the part {0} needs --{0}".format(*lacking))
+    for part in options.parts or have_data:
         torch.manual_seed(0)
         text = PARTS[part](options)
         print(f"{part}\n{text}\n\n{footer}\n", flush=True)

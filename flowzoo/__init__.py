@@ -7,7 +7,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 _HOMES = {
-    "api": ["build", "fit", "fit_density", "load"],
+    "api": ["build", "calibrate", "fit", "fit_density", "load"],
     "data.dataset": ["Dataset", "Splits"],
     "downloads": ["download"],
     "errors": ["FlowzooError"],
@@ -32,7 +32,7 @@ _HOMES = {
 _HOME_OF = {name: home for home, names in _HOMES.items() for name in names}
 
 if TYPE_CHECKING:
-    from flowzoo.api import build, fit, fit_density, load
+    from flowzoo.api import build, calibrate, fit, fit_density, load
     from flowzoo.data.dataset import Dataset, Splits
     from flowzoo.downloads import download
     from flowzoo.errors import FlowzooError

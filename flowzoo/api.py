@@ -1,4 +1,4 @@
-"""`fit`, `fit_density`, `build` and `load`."""
+"""`fit`, `fit_density`, `build`, `load` and `calibrate`."""
 
 import os
 import sys
@@ -13,7 +13,8 @@ from flowzoo import media
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble
 from flowzoo.flow.flow import Flow
-from flowzoo.zoo.catalog import locate, locate_trained
+from flowzoo.flow.saving import copy_model
+from flowzoo.zoo.catalog import calibration_beside, is_zoo_name, locate, locate_trained
 
 if TYPE_CHECKING:
     from flowzoo.config.recipes import Plan
@@ -185,4 +186,39 @@ def load(model: PathLike) -> Flow:
     Args:
         model: that name, path or URL.
     """
-    return media.read_model(locate(model))
+    flow = media.read_model(path := locate(model))
+    if flow.calibration is None and is_zoo_name(model):
+        flow.calibration = calibration_beside(path)
+    return flow
+
+
+def calibrate(
+    model: PathLike | Flow, data: Any, context: Any = None, *, out: PathLike | None = None
+) -> Flow:
+    """The model with what `outliers` needs, for one that lacks it or for another population.
+
+    Args:
+        model: as for `load`, or a flow, which is changed in place.
+        data: usual rows or images that it was not trained on, or their path.
+        context: one for each row, if the model takes one that is not among the data's columns.
+        out: a new model file to write it to.
+    """
+    from flowzoo.config.settings import DataSettings
+    from flowzoo.report.calibrating import calibration, check_new
+
+    if out is not None:
+        check_new(Path(out))
+    flow = model if isinstance(model, Flow) else load(model)
+    rows = media.read_for(flow.codec, Path(data) if _is_path(data) else data, DataSettings())
+    if rows.context is None and (context := flow.codec.context_coder.check(context)) is not None:
+        if context.shape[:-1] != (len(rows),):
+            raise FlowzooError(f"The {len(rows)} rows need one context each.")
+        rows = replace(rows, context=context)
+    flow.calibration = calibration(flow, rows)
+    if out is None:
+        return flow
+    if isinstance(model, Flow):
+        flow.save(out)
+    else:
+        copy_model(locate(model), Path(out), flow.calibration)
+    return flow

@@ -138,7 +138,7 @@ class FlowOutlierDetector(OutlierMixin, _FlowEstimator):
     def score_samples(self, X: Any) -> np.ndarray:
         """The p-value of each row. Lower is odder."""
         frame = self._frame(X)
-        return self.flow_.outliers(frame)["p_value"].to_numpy()
+        return self.flow_.outliers(frame, explain=False)["p_value"].to_numpy()
 
     def decision_function(self, X: Any) -> np.ndarray:
         """Negative for an outlier."""

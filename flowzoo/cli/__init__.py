@@ -15,6 +15,7 @@ from flowzoo.cli import (
     fill,
     fit,
     interpolate,
+    outliers,
     plugins,
     predict,
     sample,
@@ -43,6 +44,8 @@ app.command("score")(score.score)
 app.command("predict")(predict.predict)
 app.command("sample")(sample.sample)
 app.command("fill")(fill.fill)
+app.command("outliers")(outliers.outliers)
+app.command("calibrate")(outliers.calibrate)
 app.command("interpolate")(interpolate.interpolate)
 app.command("study")(study.study)
 app.add_typer(zoo.app, name="zoo")

@@ -1,10 +1,16 @@
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
-from flowzoo.cli.shared import Json, Model, is_dataset, reading, say, source_and_overrides
-from flowzoo.errors import FlowzooError
+from flowzoo.cli.shared import (
+    Json,
+    Model,
+    is_dataset,
+    reading,
+    say,
+    source_and_overrides,
+    splits_of,
+)
 
 
 def evaluate(
@@ -22,29 +28,15 @@ def evaluate(
     """Print the mean log-likelihood and its standard error."""
     from flowzoo import runfolder
     from flowzoo.api import load
-    from flowzoo.config.yamlio import literal, read_yaml
-    from flowzoo.media import load_data, read_for, true_density
+    from flowzoo.media import read_for, true_density
     from flowzoo.report import evaluation
-    from flowzoo.zoo.catalog import find_weights, is_zoo_name
 
     data, overrides = source_and_overrides(words)
     flow, truth = load(model), None
     if data is not None and not is_dataset(data):
         title, rows = data, read_for(flow.codec, data, reading(overrides))
     else:
-        config = Path(model, runfolder.CONFIG)
-        recipe = read_yaml(config) if data is None and config.is_file() else {}
-        if data is None and is_zoo_name(model):
-            recipe = {"data": {"dataset": literal(find_weights(model).weights.data)}}
-        settings = reading(({"data.dataset": data} if data else {}) | overrides, recipe)
-        if settings.dataset is None and settings.path is None:
-            raise FlowzooError(f"{model} names no data. Give some: flowzoo eval MODEL DATA.")
-        splits = load_data(
-            settings,
-            recipe.get("seed", 0),
-            codec=flow.codec,
-            version=runfolder.version_of(Path(model)),
-        )
+        splits, settings = splits_of(flow, model, data, overrides, "eval")
         title, rows = "Validation" if splits.test is None else "Test", splits.held_out
         truth = true_density(settings)
     result = evaluation.evaluate(flow, rows, truth)

@@ -18,7 +18,7 @@ from flowzoo.files import destination
 
 if TYPE_CHECKING:
     from flowzoo.config.settings import DataSettings
-    from flowzoo.data.dataset import Rows
+    from flowzoo.data.dataset import Rows, RunData
     from flowzoo.flow.flow import Flow
 
 Model = Annotated[
@@ -84,6 +84,26 @@ def images_of(flow: "Flow", data: str, overrides: dict[str, Any]) -> "Rows":
         return read_for(flow.codec, data, reading(overrides))
     settings = reading({"data.dataset": data} | overrides)
     return load_data(settings, 0, codec=flow.codec).held_out
+
+
+def splits_of(
+    flow: "Flow", model: str, dataset: str | None, overrides: dict[str, Any], command: str
+) -> tuple["RunData", "DataSettings"]:
+    """A named data set, or else the data of the run folder or zoo model, split as in training."""
+    from flowzoo import runfolder
+    from flowzoo.config.yamlio import literal, read_yaml
+    from flowzoo.media import load_data
+    from flowzoo.zoo.catalog import find_weights, is_zoo_name
+
+    config = Path(model, runfolder.CONFIG)
+    recipe = read_yaml(config) if dataset is None and config.is_file() else {}
+    if dataset is None and is_zoo_name(model):
+        recipe = {"data": {"dataset": literal(find_weights(model).weights.data)}}
+    settings = reading(({"data.dataset": dataset} if dataset else {}) | overrides, recipe)
+    if settings.dataset is None and settings.path is None:
+        raise FlowzooError(f"{model} names no data. Give some: flowzoo {command} MODEL DATA.")
+    version = runfolder.version_of(Path(model))
+    return load_data(settings, recipe.get("seed", 0), codec=flow.codec, version=version), settings
 
 
 @contextmanager

@@ -10,6 +10,7 @@ from flowzoo.data.dataset import Rows
 from flowzoo.data.features import Features
 from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
+from flowzoo.flow.oddness import Calibration
 
 Progress = Callable[[float], None]
 """Takes the share of the work that is done."""
@@ -93,6 +94,12 @@ class Medium(Protocol):
 
     def write_filled(self, job: Job, data: Any, settings: DataSettings, wishes: Fill) -> list[str]:
         """Returns remarks for the user."""
+
+    def write_outliers(self, job: Job, data: Any, settings: DataSettings) -> list[str]:
+        """Returns remarks for the user."""
+
+    def calibrate(self, flow: Flow, held: Rows, train: Rows | None, seen: int) -> Calibration:
+        """What p-values need, from rows in random order, of which there were `seen` in all."""
 
     def pictures(self, flow: Flow, data: Rows | None, samples: Rows) -> list[bytes]:
         """PNGs of samples, beside the data if there are any. The first is the main one."""

@@ -154,6 +154,10 @@ class Codec(KeepsPrecision):
         """For each rule that all training rows keep: its words, and which of these break it."""
         return []
 
+    def outliers(self, flow: Any, data: Any, context: Any, explain: bool) -> Any:
+        """The DataFrame of `Flow.outliers`."""
+        raise NotImplementedError
+
     def summary(self) -> list[tuple[str, str, str]]:
         """The name, kind and details of each column."""
         return []

@@ -16,6 +16,7 @@ from flowzoo.flow.chain import Chain, cut, rows_at_once
 from flowzoo.flow.codec import NO_COLUMNS, Codec, as_tensor
 from flowzoo.flow.contracts import Layer, Part, Prior
 from flowzoo.flow.distribution import FlowDistribution
+from flowzoo.flow.oddness import Calibration
 from flowzoo.flow.saving import write_model
 from flowzoo.flow.support import elementwise, outside
 
@@ -44,6 +45,7 @@ class Flow(nn.Module):
     """
 
     initialized: Tensor
+    calibration: Calibration | None = None
 
     def __init__(
         self,
@@ -138,6 +140,14 @@ class Flow(nn.Module):
         first, last = self.encode(start, context), self.encode(end, context)
         shares = torch.linspace(0, 1, steps).to(first).view(-1, *[1] * max(first.ndim, last.ndim))
         return self.decode(first + shares * (last - first), context)
+
+    def outliers(self, data: Any, context: Any = None, explain: bool = True) -> "pd.DataFrame":
+        """Each row's `p_value`, and for a table its `oddest_column`, on a DataFrame's index.
+
+        The p-value is the chance that a new row like the training rows is at least as odd.
+        Finding the column takes most of the time, and `explain=False` leaves it out.
+        """
+        return self.codec.outliers(self, data, context, explain)
 
     def distribution(self, context: Any = None) -> FlowDistribution:
         """This flow as a `torch.distributions.Distribution`."""

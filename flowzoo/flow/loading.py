@@ -15,6 +15,7 @@ from flowzoo.flow.assembly import assemble, check_architecture
 from flowzoo.flow.budget import allocation_limit, check_declared
 from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
+from flowzoo.flow.oddness import Calibration
 from flowzoo.flow.saving import FORMAT_VERSION, checksum
 from flowzoo.registry import UNPACKAGED, entries, preferring, problems
 
@@ -96,4 +97,5 @@ def _restore(
         if name not in tensors or declared.get(name) != tensors[name].shape:
             raise FlowzooError(_damaged(path, f"the tensor '{name}' does not fit its architecture"))
     flow.load_state_dict(tensors)
+    flow.calibration = Calibration.restore(description.get("outliers", {}))
     return flow

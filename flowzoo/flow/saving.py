@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
@@ -11,6 +12,7 @@ from torch import Tensor, nn
 
 from flowzoo.errors import FlowzooError
 from flowzoo.files import replacing
+from flowzoo.flow.oddness import Calibration
 from flowzoo.registry import find, names_in
 
 FORMAT_VERSION = 2
@@ -47,5 +49,23 @@ def write_model(flow: Any, path: Path, half: bool = False) -> None:
         ],
         "crc32": checksum(tensors),
     }
+    _write(path, tensors, description, flow.calibration)
+
+
+def copy_model(source: Path, path: Path, calibration: Calibration) -> None:
+    """The model file with another calibration for outliers, and all else as it is stored."""
+    with safetensors.safe_open(source, "pt") as file:
+        description = json.loads(file.metadata()["flowzoo"])
+    _write(path, safetensors.torch.load_file(source), description, calibration)
+
+
+def _write(
+    path: Path,
+    tensors: dict[str, Tensor],
+    description: dict[str, Any],
+    calibration: Calibration | None,
+) -> None:
+    if calibration is not None:
+        description = description | {"outliers": asdict(calibration)}
     with replacing(path) as draft:
         draft.write_bytes(safetensors.torch.save(tensors, {"flowzoo": json.dumps(description)}))

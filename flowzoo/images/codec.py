@@ -71,6 +71,14 @@ class ImageCodec(Codec):
             raise FlowzooError("The decoded image holds NaN, which uint8 pixels cannot show.")
         return (x * 256).floor().clamp(0, 255).to(torch.uint8)
 
+    def outliers(self, flow: Any, data: Any, context: Any, explain: bool) -> Any:
+        """An image is judged among those of all classes, so the context is not needed."""
+        import pandas as pd
+
+        from flowzoo.images.outliers import p_values
+
+        return pd.DataFrame({"p_value": p_values(flow, self.check(data).reshape(-1, *self.shape))})
+
     def other_units(self, log_prob: float) -> dict[str, float]:
         """Bits for each value, and nats for pixels in [0, 1] and in [−1, 1]."""
         size = math.prod(self.shape)

@@ -11,8 +11,9 @@ from flowzoo.data.features import Features
 from flowzoo.data.medium import Fill, Job, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.figures import write_png
-from flowzoo.flow.codec import NO_COLUMNS
+from flowzoo.flow.codec import NO_COLUMNS, as_tensor
 from flowzoo.flow.flow import Flow
+from flowzoo.flow.oddness import Tally, calibration_of
 from flowzoo.images.classes import image_rows
 from flowzoo.images.codec import CLASS, ImageCodec
 from flowzoo.images.files import write_images
@@ -20,6 +21,8 @@ from flowzoo.images.inpaint import inpaint, named_mask
 from flowzoo.images.loading import get_images
 from flowzoo.images.loading import load as load
 from flowzoo.images.masks import read_mask
+from flowzoo.images.outliers import calibrate as calibrate
+from flowzoo.images.outliers import p_values
 from flowzoo.images.pictures import filled_picture, grids
 
 WORDS, SAMPLE_ENDING, REPORT_ROWS = "images", "png", 500
@@ -123,6 +126,25 @@ def write_filled(job: Job, data: Any, settings: DataSettings, wishes: Fill) -> l
     error = ((filled.float() - pixels) / 255).square()[hidden.expand_as(pixels)].mean()
     count = f"Filled {len(pixels):,} images."
     return [f"{count} Mean squared change, on a scale of 0 to 1: {error:.4f}."]
+
+
+def write_outliers(job: Job, data: Any, settings: DataSettings) -> list[str]:
+    """`data` may also be `Rows`."""
+    import pandas as pd
+
+    from flowzoo.tables.files import write_table
+
+    calibration_of(job.flow)  # before the images are read
+    if isinstance(data, Rows):
+        pixels, names = data.values, None
+    else:
+        images = get_images(data, settings, job.flow.codec.shape)
+        pixels, names = as_tensor(images.pixels, "images"), images.names
+    found, tally = p_values(job.flow, pixels, job.progress), Tally()
+    tally.add(found)
+    frame = pd.DataFrame({"image": names or range(1, len(found) + 1), "p_value": found})
+    write_table([frame], job.output)
+    return [tally.words("images")]
 
 
 def pictures(flow: Flow, data: Rows | None, samples: Rows) -> list[bytes]:

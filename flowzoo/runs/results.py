@@ -10,6 +10,7 @@ from flowzoo import media, runfolder
 from flowzoo.data.dataset import RunData
 from flowzoo.errors import Diverged, FlowzooError
 from flowzoo.flow.flow import Flow
+from flowzoo.report.calibrating import calibration
 from flowzoo.report.evaluation import evaluate, gain
 from flowzoo.runs.callbacks import KeepBest
 from flowzoo.runs.history import History
@@ -44,6 +45,14 @@ def restore_best(
         )
     flow.load_state_dict(best.weights | best.side)
     flow.finish(data.val.values, data.val.context)
+
+
+def calibrate(flow: Flow, data: RunData) -> None:
+    """Give the flow what `outliers` needs. A failure here must not cost the trained model."""
+    try:
+        flow.calibration = calibration(flow, data.val, data.train)
+    except Exception as error:
+        warnings.warn(f"The model cannot give p-values for outliers: {error!r}", stacklevel=1)
 
 
 def measure(run: Prepared, trainer: Trainer, best: KeepBest, seconds: float) -> dict[str, Any]:

@@ -141,6 +141,7 @@ class Run:
         seconds = history.seconds
 
         results.restore_best(flow.to(trainer.strategy.root_device), best, untrained, data, floor)
+        results.calibrate(flow, data)
         metrics = results.measure(run, trainer, best, seconds) if first else {}
         if folder and tracker:
             metrics = results.write_results(run, folder, metrics, history, tracker, self.pictures)

@@ -12,6 +12,7 @@ from flowzoo.data.features import Features
 from flowzoo.data.medium import Fill, Job, Loaded, source_name
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.flow import Flow
+from flowzoo.flow.oddness import Calibration
 from flowzoo.registry import find
 from flowzoo.tables.codecs.exact import ColumnLayer, ExactCodec
 from flowzoo.tables.codecs.spread import SpreadCodec
@@ -88,6 +89,20 @@ def write_filled(job: Job, data: Any, settings: DataSettings, wishes: Fill) -> l
     if wishes.mask is not None or wishes.n is not None:
         raise FlowzooError("--mask and -n are for images. For a table's draws, use --draws.")
     return writing.write_filled(job, Path(data), settings, wishes.draws)
+
+
+def write_outliers(job: Job, data: Any, settings: DataSettings) -> list[str]:
+    from flowzoo.tables import outlier_file
+
+    if isinstance(data, Rows):
+        raise FlowzooError("A table's outliers need a file, not a data set's name.")
+    return outlier_file.write_outliers(job, data, settings)
+
+
+def calibrate(flow: Flow, held: Rows, train: Rows | None, seen: int) -> Calibration:
+    from flowzoo.tables.outliers import oddness
+
+    return oddness.calibrate(flow, held, seen)
 
 
 def pictures(flow: Flow, data: Rows | None, samples: Rows) -> list[bytes]:

@@ -1,6 +1,6 @@
 """A table file in chunks, for the commands that write its rows back with something added."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -10,6 +10,7 @@ from torch import Tensor
 
 from flowzoo.config.settings import DataSettings
 from flowzoo.data.dataset import Rows
+from flowzoo.errors import FlowzooError
 from flowzoo.tables.codecs.table import TableCodec
 from flowzoo.tables.files import Chunk, read_chunks
 from flowzoo.tables.files.carried import TYPES
@@ -59,6 +60,11 @@ def stream(
         rows = to_rows(values, codec, str(path), chunk.first_row, weighted=False)
         modelled = places_in(values, [column.name for column in codec.table])
         yield Piece(_to_write(chunk, modelled, ending), rows, chunk.share, absent)
+
+
+def refuse_taken(names: Iterable[str], frame: pd.DataFrame, data: Path) -> None:
+    for name in (name for name in names if name in frame.columns):
+        raise FlowzooError(f"{data} already has a column '{name}'. Rename it.")
 
 
 def _to_write(chunk: Chunk, modelled: list[int], ending: str) -> pd.DataFrame:

@@ -1,11 +1,10 @@
 """Writing a model's samples, scores, predictions and fillings to a table file, in chunks."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import pandas as pd
 import torch
 
 from flowzoo.config.settings import DataSettings
@@ -23,15 +22,10 @@ from flowzoo.tables.questions.conditions import conditions_of, sample_given
 from flowzoo.tables.questions.predictions import checked_quantiles, predictions
 from flowzoo.tables.remarks import Remarks, no_score
 from flowzoo.tables.rows import for_codec, get_frame, labelled_names
-from flowzoo.tables.streaming import CHUNK_ROWS, chunk_rows, stream, with_filled
+from flowzoo.tables.streaming import CHUNK_ROWS, chunk_rows, refuse_taken, stream, with_filled
 
 USUAL_SAMPLES, MOST_PICTURED = 1000, 1 << 16
 MOST_CONDITIONED = 1 << 13  # samples at once, since each takes longer than a free one
-
-
-def _refuse_taken(names: Iterable[str], frame: pd.DataFrame, data: Path) -> None:
-    for name in (name for name in names if name in frame.columns):
-        raise FlowzooError(f"{data} already has a column '{name}'. Rename it.")
 
 
 @torch.no_grad()
@@ -101,7 +95,7 @@ def write_scores(job: Job, data: Path, settings: DataSettings, columns: list[str
         for frame, rows, share, _ in stream(
             data, codec, settings, job.output, size, others, others
         ):
-            _refuse_taken(["log_prob"], frame, data)
+            refuse_taken(["log_prob"], frame, data)
             log_prob, faults = (
                 asking.log_prob(rows.values, rows.context, places) if others else _scores(job, rows)
             )
@@ -126,7 +120,7 @@ def write_predictions(
         for piece in stream(data, codec, settings, job.output, size, spare, names):
             frame, rows, share, absent = piece
             added, faults = predictions(asking, rows, place, absent, shares, integers=True)
-            _refuse_taken(added.columns, frame, data)
+            refuse_taken(added.columns, frame, data)
             remarks.add(faults, rows.number)
             notes[:] = naming.on_absent([name for name in absent if name not in spare], frame)
             yield frame.assign(**{str(name): cells.array for name, cells in added.items()})
@@ -143,7 +137,7 @@ def write_filled(job: Job, data: Path, settings: DataSettings, draws: int | None
     def frames() -> Iterator[Any]:
         nonlocal count
         for piece in stream(data, codec, settings, job.output, size):
-            _refuse_taken(["draw"] if draws else [], piece.frame, data)
+            refuse_taken(["draw"] if draws else [], piece.frame, data)
             rows = piece.rows
             filled, faults = asking.fill(rows.values, rows.context, draws)
             remarks.add(faults, rows.number)

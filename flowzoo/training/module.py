@@ -100,6 +100,7 @@ class FlowModule(LightningModule):
         if wanted and self._objective.compiles:
             self._score = compiled(self._objective, self.device, quiet=auto)
         self.flow.initialized.fill_(True)  # fitting the scaling now would undo the training
+        self.flow.calibration = None  # its p-values were those of the weights before
 
     def on_save_checkpoint(self, checkpoint: dict[str, Any]) -> None:
         # Each process's own, since early stopping reads their mean and must resume exactly.

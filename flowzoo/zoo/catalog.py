@@ -1,5 +1,6 @@
 """From a zoo model's name, a path or a URL to a model file on this machine."""
 
+import json
 import os
 import re
 import warnings
@@ -9,6 +10,7 @@ from pathlib import Path
 
 from flowzoo.downloads import is_url, sha256, shown
 from flowzoo.errors import FlowzooError, unknown
+from flowzoo.flow.oddness import Calibration
 from flowzoo.media import read_model
 from flowzoo.registry import ONLY_ONE, entries, problems
 from flowzoo.runfolder import model_path
@@ -175,3 +177,10 @@ def locate_trained(model: str) -> Path | None:
         except FlowzooError:  # then it is reported as an unknown model
             return None
     return locate(model)
+
+
+def calibration_beside(path: Path) -> Calibration | None:
+    """A released name keeps its file, so what outliers need may lie in NAME.outliers.json."""
+    if not (beside := path.with_suffix(".outliers.json")).is_file():
+        return None
+    return Calibration.restore(json.loads(beside.read_text("utf-8")))

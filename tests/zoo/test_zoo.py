@@ -17,7 +17,7 @@ BUNDLED = {m["name"]: m for m in json.loads((ROOT / "zoo_weights.json").read_tex
 
 
 def test_the_manifest_lists_the_files_and_their_recipes(cli):
-    files = {path.name: path.stat().st_size for path in (ROOT / "weights").iterdir()}
+    files = {path.name: path.stat().st_size for path in (ROOT / "weights").glob("*.safetensors")}
     assert files == {entry["file"]: entry["size"] for entry in BUNDLED.values()}
     assert sum(files.values()) <= 24 << 20
     assert all(entry["recipe"] == name and entry["credit"] for name, entry in BUNDLED.items())
@@ -120,3 +120,8 @@ def test_a_misspelt_name(cli):
 def test_no_telescope_event_is_wild(name):
     length = flowzoo.load(name).sample_frame(20_000, temperature=1.3).fLength
     assert -330 < length.min() < length.max() < 665, "the data run from 4 to 334"
+
+
+def test_every_zoo_model_gives_p_values():
+    for path in ROOT.glob("weights/*.safetensors"):
+        assert flowzoo.load(path.stem).calibration is not None, path.stem

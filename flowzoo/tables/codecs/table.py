@@ -14,7 +14,7 @@ from flowzoo.flow.noise import keyed_noise
 from flowzoo.tables import frames
 from flowzoo.tables.codecs.cells import Cells, Sorted
 from flowzoo.tables.codecs.forms import Forms
-from flowzoo.tables.columns import Column
+from flowzoo.tables.columns import Column, plain_columns
 from flowzoo.tables.context import GivenColumns
 from flowzoo.tables.identifiers import Identifier
 from flowzoo.tables.rules import Rule, Rules
@@ -127,9 +127,24 @@ class TableCodec(Codec):
         """It is no fault that a `hidden` cell is empty."""
         found = self.cells.faults(rows, hidden)
         if self.given and context is not None:
-            loose = [Column(c.name, missing=c.missing, levels=c.levels) for c in self.given]
-            found += Cells(loose).to(context.device).faults(context)
+            found += self._given_cells(context).faults(context)
         return found
+
+    def faulty_cells(self, rows: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Which cells cannot occur, and which are empty but never were. The context's come last."""
+        parts = [self.cells.sort(rows)]
+        parts += [] if context is None else [self._given_cells(context).sort(context)]
+        return torch.cat([p.outside for p in parts], 1), torch.cat([p.unknown for p in parts], 1)
+
+    def _given_cells(self, context: Tensor) -> Cells:
+        given = self.given or plain_columns(self.context)
+        loose = [Column(c.name, missing=c.missing, levels=c.levels) for c in given]
+        return Cells(loose).to(context.device)
+
+    def outliers(self, flow: Any, data: Any, context: Any, explain: bool) -> "pd.DataFrame":
+        from flowzoo.tables.outliers.judge import outliers
+
+        return outliers(flow, data, context, explain)
 
     def check(self, data: Any) -> Tensor:
         if isinstance(data, Mapping):

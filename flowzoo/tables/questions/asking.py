@@ -9,6 +9,7 @@ from torch import Tensor
 
 from flowzoo.flow.codec import Fault
 from flowzoo.flow.flow import Flow
+from flowzoo.flow.oddness import evaluating
 from flowzoo.tables.codecs.exact import ExactCodec
 from flowzoo.tables.codecs.table import codec_of
 from flowzoo.tables.questions.direct import Direct
@@ -44,13 +45,8 @@ class Asking:
 
     @contextmanager
     def _asked(self, seeded: bool = True) -> Iterator[None]:
-        training = self.flow.training
-        with torch.no_grad(), fixed_seed(self.flow.device) if seeded else nullcontext():
-            try:
-                self.flow.eval()
-                yield
-            finally:
-                self.flow.train(training)
+        with evaluating(self.flow), fixed_seed(self.flow.device) if seeded else nullcontext():
+            yield
 
     def _query(self, rows: Tensor, given: Tensor | None, hidden: Tensor, needed: Tensor) -> Query:
         device = self.flow.device

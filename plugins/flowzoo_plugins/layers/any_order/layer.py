@@ -207,9 +207,9 @@ class AnyOrder(ColumnLayer):
         return Given(at, outputs, limits, t.new_zeros(1, 1), trend)
 
     def log_prob_given(self, x: Tensor, shown: Tensor, context: Tensor | None) -> Tensor:
-        """The weighted sum over a row's hidden cells, given the others: `shown` is (ways, rows, columns).
+        """The weighted sum over a row's hidden cells, given the others.
 
-        Returns its mean over the ways.
+        `shown` is (ways, rows, columns), and the result is the mean over the ways.
         """
         heads, (states, _, numbers, values) = self.question_heads, self._cells(x)
         given, hidden = self._asked(states, values, shown, context, self.all), ~shown.flatten(0, 1)
