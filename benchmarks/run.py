@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import against_peers
+import evidence
 import fast_paths
 import mixed
 import on_its_own
@@ -36,8 +37,9 @@ PARTS = {
     "commands": sweep.commands,
     "tables": tables.compare,
     "mixed": mixed.compare,
+    "evidence": evidence.compare,
 }
-PAGES = {"tables": "models.md", "mixed": "any-order.md"}
+PAGES = {"tables": "models.md", "mixed": "any-order.md", "evidence": "evidence.md"}
 
 
 def read(page):

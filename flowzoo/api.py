@@ -1,8 +1,7 @@
 """`fit`, `fit_density`, `build` and `load`."""
 
 import os
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,17 +11,21 @@ import torch
 from flowzoo import media
 from flowzoo.errors import FlowzooError
 from flowzoo.flow.assembly import assemble
+from flowzoo.flow.codec import Codec
 from flowzoo.flow.flow import Flow
 from flowzoo.zoo.catalog import locate, locate_trained
 
 if TYPE_CHECKING:
     from flowzoo.config.recipes import Plan
     from flowzoo.config.settings import RunConfig
-    from flowzoo.inference.evidence import DensityFit
-    from flowzoo.training.target import LogDensity
+    from flowzoo.inference.box import Bounds
+    from flowzoo.inference.density import DensityFit
 
 PathLike = str | os.PathLike[str]
 Name = str | int
+
+# The flow that proposes the moves of `fit_density`'s sampler. It must have a normal prior.
+GUIDE_MODEL, GUIDE_SIZE = "unf", {"model.depth": 2, "model.width": 64}
 
 
 def fit(
@@ -76,49 +79,68 @@ def fit(
 
 
 def fit_density(
-    log_density: "LogDensity",
+    log_density: Callable[[Any], Any],
     features: int,
     model: str = "unf",
     *,
-    steps: int = 1000,
+    bounds: "Bounds | None" = None,
+    start: Any = None,
+    numpy: bool | None = None,
+    particles: int | None = None,
+    repeats: int = 4,
+    steps: int = 500,
     draws: int = 20_000,
     seed: int = 0,
     dtype: torch.dtype = torch.float32,
     overrides: Mapping[str, Any] | None = None,
     progress: bool = True,
 ) -> "DensityFit":
-    """Fit a flow to an unnormalized log-density by reverse KL, and estimate its normalizer.
+    """Estimate the normalizer of a log-density, sample it, and fit a flow to the samples.
 
     Args:
-        log_density: from a tensor (rows, features) to (rows,). Differentiable and finite.
+        log_density: from a tensor or a NumPy array (rows, features) to (rows,). It may give −∞.
         features: the number of dimensions.
-        model: its name, or the path of a model's YAML file.
-        steps: of training, each on `data.batch_size` samples, 256 by default.
-        draws: how many samples the effective sample size and log Z come from.
-        seed: of the weights and the draws.
-        progress: whether to show a bar and the result on standard error.
-        dtype: of the flow, and of the rows that `log_density` gets.
-        overrides: config keys and their values, such as `{"model.width": 64}`.
+        model: of the flow that is returned: its name, or the path of a model's YAML file.
+        bounds: a (low, high) for each dimension, with None for an open end.
+        start: a row, or several, from which to look for modes too.
+        numpy: whether `log_density` gets arrays. By default it does if it fails on a tensor.
+        particles: of each repeat. The default is 32 for each dimension, and at least 1024.
+        repeats: how many independent runs of the sampler the error comes from.
+        steps: of training that flow, each on `data.batch_size` samples, 256 by default.
+        draws: how many weighted draws log Z comes from, and how many samples are returned.
+        seed: of everything that is random.
+        dtype: of the flow, and of the tensors that `log_density` gets.
+        overrides: config keys of that flow and their values, such as `{"model.width": 64}`.
+        progress: whether to show the progress and the result on standard error.
     """
-    from flowzoo.inference.density import train_on_density
+    from flowzoo.inference.box import Box
+    from flowzoo.inference.calling import Density
+    from flowzoo.inference.density import Sampler, sample_and_fit
+    from flowzoo.inference.fitting import Fitter, codec_within
+    from flowzoo.inference.guide import Guide
     from flowzoo.runs.caller import borrowed_process
 
-    for name, count in {"features": features, "steps": steps, "draws": draws}.items():
-        if not hasattr(count, "__index__") or count < 1:
-            raise FlowzooError(f"{name} must be a whole number from 1, not {count!r}.")
+    def guide() -> Guide:
+        flow, config = _built(GUIDE_MODEL, features, 0, GUIDE_SIZE)
+        return Guide(flow, config.optim)
+
+    features, steps = _count("features", features, 1), _count("steps", steps, 1)
+    repeats = _count("repeats", repeats, 2)
+    particles = None if particles is None else _count("particles", particles, 16)
+    sampler = Sampler(guide, start, particles, repeats, _count("draws", draws, repeats))
+    box = Box(bounds, features)
     with borrowed_process():
         torch.manual_seed(seed)
-        flow, config = _built(model, features, 0, overrides or {})
-        found = train_on_density(
-            flow.to(dtype), log_density, config, int(steps), int(draws), progress
-        )
-    if progress:
-        print(
-            f"Effective sample size {found.ess:,.0f} of {draws:,}; "
-            f"log Z = {found.log_z:.4f} ± {found.log_z_stderr:.4f}",
-            file=sys.stderr,
-        )
-    return found
+        flow, config = _assembled(model, codec_within(box), overrides or {})
+        fitter = Fitter(flow.to(dtype), config, steps)
+        density = Density(log_density, box, dtype, fitter.device, numpy)
+        return sample_and_fit(density, sampler, fitter, progress)
+
+
+def _count(name: str, value: Any, least: int) -> int:
+    if not hasattr(value, "__index__") or value < least:
+        raise FlowzooError(f"{name} must be a whole number from {least}, not {value!r}.")
+    return int(value)
 
 
 def _is_path(data: Any) -> bool:
@@ -157,9 +179,6 @@ def build(model: str, shape: int | Sequence[int], context: int = 0, **knobs: Any
 def _built(
     model: str, shape: int | Sequence[int], context: int, overrides: Mapping[str, Any]
 ) -> tuple[Flow, "RunConfig"]:
-    from flowzoo.config.recipes import compose
-    from flowzoo.config.settings import Facts
-
     sizes = tuple(shape) if isinstance(shape, Sequence) else (shape,)
     whole = all(hasattr(size, "__index__") for size in (*sizes, context))
     if len(sizes) not in (1, 3) or not whole or min(sizes) < 1 or context < 0:
@@ -167,7 +186,13 @@ def _built(
             "The shape is a number of columns or (channels, height, width), and the context a "
             f"number of values, not {shape} and {context}."
         )
-    codec = media.plain_codec(tuple(map(int, sizes)), int(context))
+    return _assembled(model, media.plain_codec(tuple(map(int, sizes)), int(context)), overrides)
+
+
+def _assembled(model: str, codec: Codec, overrides: Mapping[str, Any]) -> tuple[Flow, "RunConfig"]:
+    from flowzoo.config.recipes import compose
+    from flowzoo.config.settings import Facts
+
     facts = replace(Facts.of(codec), discrete=False)
     config = compose({}, model, overrides, lambda _: facts.images, _trained).for_data(facts)
     return assemble(

@@ -222,7 +222,7 @@ class Flow(nn.Module):
         z = prior.rsample(torch.Size([count]))
         x, log_det = self.layers.inverse(z.unflatten(1, self.layers.output_shape))
         rows = self.codec.decode(x)
-        return rows, prior.log_prob(z) - log_det + self.codec.encode(rows.detach())[1]
+        return rows, prior.log_prob(z) - log_det + self.codec.encode(rows)[1]
 
     @property
     def chunk_rows(self) -> int:

@@ -1,64 +1,87 @@
-"""A training run without data: the flow's own samples against a log-density."""
+"""`fit_density`'s course: the sampler's repeats, their evidence, and a flow on their samples."""
 
-from collections.abc import Iterator
-from dataclasses import dataclass
-from functools import partial
-from itertools import repeat
+import sys
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from typing import Any
 
 import torch
+from torch import Tensor
 
-from flowzoo.config.settings import RunConfig, module_settings
+from flowzoo.errors import FlowzooError
+from flowzoo.flow.codec import as_tensor
 from flowzoo.flow.flow import Flow
-from flowzoo.inference.evidence import DensityFit, assess
-from flowzoo.inference.start import covering_gaussian
-from flowzoo.runs.clusters import starts_processes
-from flowzoo.runs.processes import tied_to_parent
-from flowzoo.runs.progress import ProgressBar
-from flowzoo.runs.trainer import make_trainer, trial_trainer
-from flowzoo.runs.workers import in_workers, needs_workers
-from flowzoo.training.batches import Batch
-from flowzoo.training.module import FlowModule
-from flowzoo.training.target import LogDensity, Target
+from flowzoo.inference.annealing import anneal
+from flowzoo.inference.box import Box
+from flowzoo.inference.calling import Density
+from flowzoo.inference.evidence import Evidence, weigh
+from flowzoo.inference.fitting import Fitter
+from flowzoo.inference.guide import Guide
+from flowzoo.inference.proposal import Proposal
+from flowzoo.inference.scouts import find_peaks
 
-ANNEALED_SHARE = 0.4
-RATE = 0.2  # of the model's own, since these gradients have heavier tails
+LEAST_PARTICLES, PARTICLES_PER_FEATURE = 1024, 32
 
 
-def train_on_density(
-    flow: Flow, log_density: LogDensity, config: RunConfig, steps: int, draws: int, progress: bool
+@dataclass(frozen=True)
+class DensityFit(Evidence):
+    """The evidence, and a `flow` that was trained on its samples."""
+
+    flow: Flow = field(repr=False)
+
+
+@dataclass(frozen=True)
+class Sampler:
+    """`fit_density`'s settings of the sampler. `guide` makes an untrained one."""
+
+    guide: Callable[[], Guide]
+    start: Any
+    particles: int | None
+    repeats: int
+    draws: int
+
+
+def sample_and_fit(
+    density: Density, sampler: Sampler, fitter: Fitter, progress: bool
 ) -> DensityFit:
-    section = {"accelerator": "cpu", "gradient_clip_val": 5.0} | config.trainer
-    if needs_workers(trial := trial_trainer(section)):
-        job = partial(train_on_density, flow, log_density, config, steps, draws, progress)
-        return in_workers(job, trial)
-    start = covering_gaussian(log_density, flow.features, flow.dtype)
-    flow.initialize(start.sample(torch.Size([4096 + 8 * flow.features])))
-    optim = module_settings(config.optim)
-    optim |= {"weight_decay": 0.0} if optim["weight_decay"] == "auto" else {}
-    optim |= {key: optim[key] * RATE for key in ("lr", "muon_lr")}
-    target = Target(log_density, flow.dtype, start, int(ANNEALED_SHARE * steps))
-    module = FlowModule(flow, target, **optim)
-    size = 256 if config.data.batch_size == "auto" else config.data.batch_size
-    section |= {"max_epochs": 1, "max_steps": steps, "limit_val_batches": 0}
-    with tied_to_parent(starts_processes(trial)):
-        trainer = make_trainer(section, [ProgressBar()] if progress else [])
-        trainer.fit(module, _Repeated(Batch(torch.empty(size, 0)), steps))
-    flow.to(trainer.strategy.root_device).eval().zero_grad()
-    flow.finish(flow.sample(256))
-    found = assess(flow, log_density, draws)
-    flow.cpu()
-    return found
+    def say(line: str) -> None:
+        if progress:
+            print(line, file=sys.stderr)
+
+    box = density.box
+    start = _starting_points(sampler.start, box)
+    density.probe(start[:1] if len(start) else torch.rand(1, box.features, dtype=start.dtype))
+    fitter.check(density)
+    particles = sampler.particles or max(LEAST_PARTICLES, PARTICLES_PER_FEATURE * box.features)
+    proposals = []
+    for repeat in range(1, sampler.repeats + 1):
+        peaks, guide = find_peaks(density, start, particles), sampler.guide()
+        anneal(density, peaks, guide, particles)
+        proposals.append(Proposal(guide, peaks))
+        proposals[-1].refine(density, particles)
+        say(f"Repeat {repeat} of {sampler.repeats}: {density.evaluations:,} evaluations so far")
+    found = weigh(density, proposals, sampler.draws)
+    flow = fitter.fit(found.samples, density, progress)
+    say(
+        f"log Z = {found.log_z:.4f} ± {found.log_z_stderr:.4f}; effective sample size "
+        f"{found.ess:,.0f} of {found.draws:,}; modes: {len(found.modes):,}"
+    )
+    for warning in found.warnings:
+        warnings.warn(warning, stacklevel=3)
+    precision = flow.codec.rounded(found.samples, flow.dtype).dtype
+    return DensityFit(**vars(found) | {"samples": box.rounded(found.samples, precision)}, flow=flow)
 
 
-@dataclass
-class _Repeated:
-    """Not a list, which Lightning would take for several loaders."""
-
-    batch: Batch
-    count: int
-
-    def __len__(self) -> int:
-        return self.count
-
-    def __iter__(self) -> Iterator[Batch]:
-        return repeat(self.batch, self.count)
+def _starting_points(start: Any, box: Box) -> Tensor:
+    """The user's, opened."""
+    if start is None:
+        return torch.empty(0, box.features, dtype=torch.float64)
+    x = torch.atleast_2d(as_tensor(start, "starting points").detach().to("cpu", torch.float64))
+    if x.shape[1:] != (box.features,):
+        raise FlowzooError(
+            f"start must be a row of {box.features} values, or several, not {tuple(x.shape)}."
+        )
+    if not (x.isfinite() & (box.low <= x) & (x <= box.high)).all():
+        raise FlowzooError("Every starting point must be finite, and within the bounds.")
+    return box.opened(x).unique(dim=0)

@@ -33,7 +33,8 @@ class FlowModule(LightningModule):
 
     Args:
         flow: the flow to train.
-        log_density: trains by reverse KL instead, and a batch only says how many rows to draw.
+        log_density: the objective's target. The default objective is then reverse KL, for which
+            a batch only says how many rows to draw.
         floor: `latest["floored"]` is the validation mean with no row counted below this.
         optim: the keys of the config's `optim` section.
     """
@@ -64,7 +65,8 @@ class FlowModule(LightningModule):
         target: Any = log_density
         if not isinstance(target, Target | None):
             target = Target(target, flow.dtype)
-        spec = complete("objective", WITHOUT_DATA if target else self.settings.objective)
+        objective = optim.get("objective", WITHOUT_DATA) if target else self.settings.objective
+        spec = complete("objective", objective)
         self._objective: Objective = factory("objective", spec)(flow, target)
         self._score: Callable[[Step], Tensor] = self._objective
 

@@ -1,11 +1,10 @@
-"""A user's log-density, checked, as the target of a fit without data."""
+"""A user's log-density, checked, as the target of an objective that needs its gradient."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
 
 import torch
 from torch import Tensor
-from torch.distributions import Distribution
 
 from flowzoo.errors import FlowzooError
 
@@ -40,29 +39,20 @@ def require_finite(values: Tensor) -> None:
     if (share := (~values.isfinite()).double().mean()) > MOST_UNUSABLE:
         raise FlowzooError(
             f"log_density or its gradient is not finite at {share:.0%} of the points tried. It "
-            "must be finite everywhere: write a bounded variable through exp or sigmoid, and add "
-            "the log-Jacobian."
+            "must be finite everywhere to be trained on: give bounds, or write a bounded variable "
+            "through exp or sigmoid and add the log-Jacobian."
         )
 
 
 @dataclass
 class Target:
-    """log p̃ at rows in `dtype`, with its gradient; −∞ where either is not finite.
-
-    For the first `annealing` steps it moves from `start` to p̃ along a geometric path, so that
-    the flow keeps its hold on every mode that `start` covers.
-    """
+    """log p̃ at rows in `dtype`, with its gradient; −∞ where either is not finite."""
 
     log_density: LogDensity
     dtype: torch.dtype
-    start: Distribution | None = None
-    annealing: int = 0
 
     def __call__(self, rows: Tensor, step: int) -> Tensor:
         values, gradient = with_gradient(self.log_density, rows.to(self.dtype))
         require_finite(values)
         target = values.nan_to_num(neginf=0) + ((rows - rows.detach()) * gradient).sum(1)
-        if self.start is not None and step < self.annealing:
-            start = self.start.log_prob(rows.cpu()).to(rows.device)
-            target = torch.lerp(start, target, ((step + 1) / self.annealing) ** 3)
         return target.where(values.isfinite(), -torch.inf)
