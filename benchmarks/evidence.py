@@ -15,9 +15,9 @@ BESIDE_THE_PEER = {
     "40 Gaussians": densities.forty_gaussians,
     "Many Well": densities.many_well,
 }
-UNTUNED = {"Funnel": densities.funnel, "Two shells": densities.shells, "Eggbox": densities.eggbox}
+OTHERS = {"Funnel": densities.funnel, "Two shells": densities.shells, "Eggbox": densities.eggbox}
 SEEDS, FEW_SEEDS = 10, 3
-PEERS_SECONDS = 150  # it is stopped at its first evaluation after this
+PEERS_SECONDS = 120  # it is stopped at its first evaluation after this
 
 
 def ours(problem, seed):
@@ -85,7 +85,7 @@ def compare(options):
     # Imports are not part of anyone's time.
     flowzoo.fit_density(lambda x: -x.square().sum(1), 1, particles=64, steps=1, progress=False)
     lines = []
-    for name, make in (BESIDE_THE_PEER | UNTUNED).items():
+    for name, make in (BESIDE_THE_PEER | OTHERS).items():
         problem = make()
         samplers = {"`fit_density`": (ours, FEW_SEEDS)}
         if name in BESIDE_THE_PEER:

@@ -106,6 +106,17 @@ def test_examples(page, plugin, cli):
         assert pd.read_csv("penalized/history.csv").latent_spread.iloc[-1] > 0
 
 
+@pytest.mark.thorough
+def test_the_evidence_example_against_a_grid():
+    (code,) = (b for page in PAGES for b in blocks(page, "python") if "fit_density(" in b)
+    exec(code, names := {})
+    cell, fitted = 0.005, names["fitted"]
+    grid = np.mgrid[cell / 2 : 10 : cell, cell / 2 : 1.5 : cell].reshape(2, -1).T
+    truth = np.logaddexp.reduce(names["log_posterior"](grid)) + 2 * np.log(cell)
+    assert fitted.log_z == pytest.approx(truth, abs=0.03)
+    assert [mode.mass for mode in fitted.modes[:2]] == pytest.approx([0.5, 0.5], abs=0.03)
+
+
 def test_the_model_file_of_the_config_page(tmp_path):
     (text,) = (block for block in blocks("docs/config.md", "yaml") if "base:" in block)
     (tmp_path / "my-model.yaml").write_text(text)

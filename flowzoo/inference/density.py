@@ -19,7 +19,7 @@ from flowzoo.inference.evidence import Evidence, weigh
 from flowzoo.inference.fitting import Fitter
 from flowzoo.inference.guide import Guide
 from flowzoo.inference.proposal import Proposal
-from flowzoo.inference.scouts import find_peaks
+from flowzoo.inference.scouts import find_peaks, with_trails
 
 LEAST_PARTICLES, PARTICLES_PER_FEATURE = 1024, 32
 
@@ -58,7 +58,7 @@ def sample_and_fit(
     for repeat in range(1, sampler.repeats + 1):
         peaks, guide = find_peaks(density, start, particles), sampler.guide()
         anneal(density, peaks, guide, particles)
-        proposals.append(Proposal(guide, peaks))
+        proposals.append(Proposal(guide, with_trails(density, peaks)))
         proposals[-1].refine(density, particles)
         say(f"Repeat {repeat} of {sampler.repeats}: {density.evaluations:,} evaluations so far")
     found = weigh(density, proposals, sampler.draws)

@@ -41,13 +41,17 @@ class Guide:
         self.marginals = Marginals(torch.randn(BATCH, flow.features, dtype=torch.float64))
 
     def follow(self, u: Tensor, log_w: Tensor, steps: int, particles: int) -> None:
-        """Fit weighted points by maximum likelihood. They are the paths of so many `particles`."""
+        """Fit all three to weighted points, which are the paths of so many `particles`."""
         chosen = u[resample(log_w, steps * BATCH)]
         self._whiten_anew(chosen, particles)
-        white = self._white(chosen)
-        self.marginals = Marginals(white)
+        self.marginals = Marginals(self._white(chosen))
+        self.train(u, log_w, steps)
+
+    def train(self, u: Tensor, log_w: Tensor, steps: int) -> None:
+        """Fit the flow alone, by maximum likelihood. It learns fine detail only on still ground."""
+        normal = self.marginals.forward(self._white(u))[0][resample(log_w, steps * BATCH)]
         self.flow.train()
-        for step, batch in enumerate(self.marginals.forward(white)[0].split(BATCH)):
+        for step, batch in enumerate(normal.split(BATCH)):
             for group, rate in zip(self.optimizer.param_groups, self.rates, strict=True):
                 group["lr"] = rate * (1 - step / steps)
             self.optimizer.zero_grad()

@@ -14,7 +14,7 @@ KEPT_SHARE = 0.1  # of those first shares, so that no part drops out by chance
 BALANCING_STEPS = 30
 DRAWS_PER_PARTICLE, DRAWS_PER_STEP = 4, 192
 EFFECTIVE_SHARE = 0.2  # of the draws, to which their weights are tempered for training
-MOST_REFINEMENTS, GOOD_ENOUGH = 4, 0.5
+MOST_REFINEMENTS, GOOD_ENOUGH = 6, 0.3
 
 
 class Proposal:
@@ -56,7 +56,7 @@ class Proposal:
             self._balance(log_probs, tempered)
             if refinement == MOST_REFINEMENTS or effective_size(log_w) >= GOOD_ENOUGH * count:
                 return
-            self.guide.follow(u, tempered, max(2, count // DRAWS_PER_STEP), particles)
+            self.guide.train(u, tempered, max(2, count // DRAWS_PER_STEP))
 
     def _balance(self, log_probs: Tensor, log_w: Tensor) -> None:
         """Expectation–maximization of the shares alone."""

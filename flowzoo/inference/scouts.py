@@ -29,6 +29,7 @@ RELEVANT_NATS = 20.0
 FARTHEST, HEADROOM = 1e15, 100  # the limit of u, and how far x must stay from overflowing
 COARSEST = 0.01  # the spacing of floats, as a share of the best peak's width
 FREEDOM = 10.0
+TRAIL_POWERS, TRAIL_STEPS, STEPS_BETWEEN_MARKS = (1.6, 0.7), 60, 4
 
 
 def find_peaks(density: Density, start: Tensor, particles: int) -> Students:
@@ -48,6 +49,24 @@ def find_peaks(density: Density, start: Tensor, particles: int) -> Students:
     _check_best(density, centres[order[0]], axes[order[0]])
     order = order[log_mass[order] >= log_mass.max() - RELEVANT_NATS]
     return Students(centres[order], axes[order], FREEDOM)
+
+
+def with_trails(density: Density, peaks: Students) -> Students:
+    """The peaks, and where the best one's Gaussian goes as the target is cooled or heated.
+
+    In a funnel that is down the neck and out of the mouth, which annealing is slow to reach.
+    """
+    centres, axes = [peaks.centres], [peaks.axes]
+    for power in TRAIL_POWERS:
+        centre, own = peaks.centres[:1], peaks.axes[:1]
+        for step in range(1, TRAIL_STEPS + 1):
+            centre, own, _ = _step(density, centre, own, power)
+            if _ran_away(density, centre, own):
+                break
+            if step % STEPS_BETWEEN_MARKS == 0:
+                centres.append(centre)
+                axes.append(own * math.sqrt(power))
+    return Students(torch.cat(centres), torch.cat(axes), FREEDOM)
 
 
 def _scattered(box: Box, count: int) -> Tensor:
@@ -95,8 +114,10 @@ def _climb(density: Density, centres: Tensor, axes: Tensor) -> tuple[Tensor, Ten
     return centres, axes, log_mass
 
 
-def _step(density: Density, centres: Tensor, axes: Tensor) -> tuple[Tensor, Tensor, Tensor]:
-    """Move each Gaussian toward the moments of its own draws, under tempered weights p / q.
+def _step(
+    density: Density, centres: Tensor, axes: Tensor, power: float = 1
+) -> tuple[Tensor, Tensor, Tensor]:
+    """Move each Gaussian toward the moments of its own draws, under tempered weights p^power / q.
 
     The spread is taken about the old centre, so that a Gaussian on a slope grows and speeds up.
     The rates are what so few draws can bear: there are far more correlations than variances.
@@ -106,7 +127,7 @@ def _step(density: Density, centres: Tensor, axes: Tensor) -> tuple[Tensor, Tens
     noise = torch.randn(count, pairs, features, dtype=torch.float64)
     noise = torch.cat([noise, -noise], 1)
     values = density((centres[:, None] + noise @ axes.mT).flatten(0, 1)).view(count, -1)
-    log_w = values + noise.square().sum(2) / 2 + axes.slogdet()[1][:, None]
+    log_w = power * values + noise.square().sum(2) / 2 + axes.slogdet()[1][:, None]
     log_mass = log_w.where(log_w.isfinite(), torch.nan).nanmedian(1).values
     log_mass = log_mass + log_w.isfinite().double().mean(1).log()
     lost = log_mass.isnan()

@@ -156,6 +156,17 @@ def test_a_banana_by_default():
 
 
 @pytest.mark.thorough
+def test_the_neck_of_a_funnel():
+    def funnel(x):
+        others = Normal(0.0, (x[:, :1] / 2).exp()).log_prob(x[:, 1:])
+        return Normal(0.0, 3.0).log_prob(x[:, 0]) + others.sum(1)
+
+    found = quick(funnel, 10, particles=1024, draws=10_000)
+    assert found.log_z == pytest.approx(0, abs=0.05)
+    assert stats.kstest(found.samples[:, 0], stats.norm(0, 3).cdf).statistic < 0.04
+
+
+@pytest.mark.thorough
 def test_a_seed_repeats_and_leaves_the_generator_alone():
     state = torch.get_rng_state()
     first, again, other = (quick(banana, seed=seed) for seed in (1, 1, 2))
@@ -166,7 +177,9 @@ def test_a_seed_repeats_and_leaves_the_generator_alone():
 
 @pytest.mark.thorough
 def test_two_processes_train_the_flow():
-    found = quick(banana, steps=5, overrides=TINY | {"trainer.devices": 2})
+    found = quick(
+        banana, steps=5, overrides=TINY | {"trainer.devices": 2, "trainer.strategy": "ddp_spawn"}
+    )
     assert found.flow.log_prob(found.samples).isfinite().all()
 
 

@@ -1,4 +1,4 @@
-"""The reverse KL divergence, for a fit without data."""
+"""The reverse KL divergence, for a fit to a log-density. It can drop a mode."""
 
 from collections.abc import Callable
 
