@@ -3,7 +3,7 @@
 import sys
 import warnings
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import torch
@@ -70,7 +70,8 @@ def sample_and_fit(
     for warning in found.warnings:
         warnings.warn(warning, stacklevel=3)
     precision = flow.codec.rounded(found.samples, flow.dtype).dtype
-    return DensityFit(**vars(found) | {"samples": box.rounded(found.samples, precision)}, flow=flow)
+    found = replace(found, samples=box.rounded(found.samples, precision))
+    return DensityFit(**vars(found), flow=flow)
 
 
 def _starting_points(start: Any, box: Box) -> Tensor:
