@@ -6,6 +6,7 @@ import time
 from pathlib import Path
 
 import against_peers
+import evidence
 import fast_paths
 import mixed
 import on_its_own
@@ -41,8 +42,9 @@ PARTS = {
     "questions": questions.compare,
     "outliers": outliers.tables,
     "odd-images": outliers.images,
+    "evidence": evidence.compare,
 }
-PAGES = {"tables": "models.md", "mixed": "any-order.md"}
+PAGES = {"tables": "models.md", "mixed": "any-order.md", "evidence": "posteriors.md"}
 PAGES |= {"outliers": "questions.md", "odd-images": "questions.md", "questions": "questions.md"}
 
 
