@@ -24,7 +24,7 @@ from flowzoo.errors import FlowzooError, unknown
 from flowzoo.registry import complete, entries, find, problems
 
 EXAMPLE = "example"
-IMAGE_MODEL, MIXED_MODEL, CONTINUOUS_MODEL = "nice", "any-order", "unf"
+IMAGE_MODEL, MIXED_MODEL, CONTINUOUS_MODEL, TARGET_MODEL = "nice", "any-order", "unf", "ensemble"
 SCALINGS = ("standard", "robust")
 FINE_TUNING_RATE = 0.2
 FILE_KEYS = ("path", "val", "test", "root")
@@ -85,8 +85,9 @@ class Plan:
         except FlowzooError as error:
             if self.model is not None or self.images:
                 raise
-            with suppress(FlowzooError):  # the keys may be those of the other default model
-                return self.for_data(Facts(self.images, discrete=True))
+            for facts in Facts(self.images, discrete=True), Facts(self.images, one_target=True):
+                with suppress(FlowzooError):  # the keys may be those of another default model
+                    return self.for_data(facts)
             raise error
 
     def for_data(self, facts: Facts) -> RunConfig:
@@ -98,12 +99,13 @@ class Plan:
         return _checked(resolve(tree))
 
     def _default_model(self, facts: Facts) -> str:
-        """The model that suits the data, unless the user sets a knob of the other alone."""
+        """The model that suits the data, unless the user sets a knob that it lacks."""
         if facts.images:
             return IMAGE_MODEL
         names = (
-            (MIXED_MODEL, CONTINUOUS_MODEL) if facts.discrete else (CONTINUOUS_MODEL, MIXED_MODEL)
+            [MIXED_MODEL, CONTINUOUS_MODEL] if facts.discrete else [CONTINUOUS_MODEL, MIXED_MODEL]
         )
+        names = [TARGET_MODEL, *names] if facts.one_target else [*names, TARGET_MODEL]
         keys = [re.split(r"[.\[]", key)[1] for key in self.overrides if key.startswith("model.")]
         knobs = {*self.recipe["model"], *keys}
         if knobs & {"layers", "prior", "scaling"}:

@@ -76,19 +76,25 @@ class WandbSettings:
 
 @dataclass(frozen=True)
 class Facts:
-    """What is known of the data. A model's YAML may choose its settings by these."""
+    """What is known of the data. A model's YAML may choose its settings by these.
+
+    Attributes:
+        one_target: whether one column is modelled, given others.
+    """
 
     images: bool
     columns: float = math.inf
     rows: float = math.inf
     context: int = 0
     discrete: bool = False
+    one_target: bool = False
 
     @classmethod
     def of(cls, codec: Codec, rows: float = math.inf) -> "Facts":
-        images = codec.medium == "image"
+        images, smooth = codec.medium == "image", codec.smooth()
+        one_target = codec.row_shape == (1,) and codec.context > 0
         return cls(
-            images, math.prod(codec.smooth().shape), rows, codec.context, codec.smooth().discrete
+            images, math.prod(smooth.shape), rows, codec.context, smooth.discrete, one_target
         )
 
 

@@ -4,6 +4,7 @@ from flowzoo import Autoregressive, Coupling, hookimpl
 from flowzoo_plugins.layers.actnorm import ActNorm
 from flowzoo_plugins.layers.any_order.layer import AnyOrder
 from flowzoo_plugins.layers.asinh import Asinh
+from flowzoo_plugins.layers.ensemble.layer import Ensemble
 from flowzoo_plugins.layers.logit import Logit
 from flowzoo_plugins.layers.lu import Conv1x1, LULinear
 from flowzoo_plugins.layers.multiscale import MultiScale
@@ -22,6 +23,7 @@ def flowzoo_layers() -> dict[str, type]:
         "coupling": Coupling,
         "autoregressive": Autoregressive,
         "any-order": AnyOrder,
+        "ensemble": Ensemble,
         "scale": Scale,
         "permute": Permute,
         "asinh": Asinh,

@@ -56,15 +56,18 @@ class AnyOrderLikelihood(Objective):
         scores = layer.log_prob_given(x.nan_to_num(0, 0), shown, flow.encode_context(context))
         return scores.where(x.isfinite().all(1), 0).nan_to_num(0)
 
+    def joint(self, x: Tensor, context: Tensor | None, correction: Tensor) -> Tensor:
+        """log q of encoded rows, with the codec's `correction`."""
+        if self.flow.codec.discrete and not self.flow.codec.lower_bound:
+            return self.layer.log_prob(x, context)
+        return self.flow.density(x, context) + correction
+
     def __call__(self, step: Step) -> Tensor:
         flow, layer = self.flow, self.layer
-        if not layer.on_table:
-            return flow.score(step.rows, step.context, step.noise)
         context = flow.encode_context(step.context)
         x, correction = flow.codec.encode(step.rows, step.noise)
         with torch.autocast(x.device.type, enabled=False):
-            alone = flow.codec.discrete and not flow.codec.lower_bound
-            scores = layer.log_prob(x, context) if alone else flow.density(x, context) + correction
+            scores = self.joint(flow.cast(x), context, correction)
             if step.draws is None or step.number % self.every:
                 return scores
             draws = step.draws.unflatten(1, (self.ways, -1)).transpose(0, 1)

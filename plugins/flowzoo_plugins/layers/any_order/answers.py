@@ -19,7 +19,7 @@ class Positions:
 
     def __init__(self, heads: Heads, given: Given, states: Tensor) -> None:
         self.heads, self.given = heads, given
-        states = states.expand(*states.shape[:-2], given.outputs.shape[1], 1)
+        states = states.expand(*states.shape[:-2], given.outputs.shape[-1], 1)
         self.numbers = heads.numbers(given, _laid(states))
 
     def below(self, positions: Tensor) -> Tensor:

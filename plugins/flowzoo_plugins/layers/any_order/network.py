@@ -3,6 +3,7 @@
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
 from itertools import accumulate
+from operator import call
 from typing import Any
 
 import torch
@@ -138,7 +139,7 @@ class Network(Conditioner):
 
     def _hidden(self, h: Tensor, apply: Callable[[Any, Tensor], Tensor]) -> Tensor:
         for inner, outer in zip(self.inner, self.outer, strict=True):
-            value, gate = apply(inner, h).unflatten(0, (-1, 2)).unbind(1)
+            value, gate = apply(inner, h).unflatten(-2, (-1, 2)).unbind(-2)
             units = value * silu(gate)
             h = h + apply(
                 outer, dropout(units, self.dropout) if self.training and self.dropout else units
@@ -149,7 +150,7 @@ class Network(Conditioner):
         x = x if context is None else torch.cat([clipped(context), x])
         low = self.training and self.low_precision
         with torch.autocast(x.device.type, torch.bfloat16) if low else nullcontext():
-            return self.last(self._hidden(self.first(x), Masked.forward)).to(x.dtype)
+            return self.last(self._hidden(self.first(x), call)).to(x.dtype)
 
     def outputs_after(self, seen: list[Tensor], like: Tensor, context: Tensor | None) -> Tensor:
         """The outputs of the column that follows those `seen`, from a whole pass."""

@@ -1,0 +1,1 @@
+"""The ensemble layer: several any-order networks whose distributions are averaged."""
