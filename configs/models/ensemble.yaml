@@ -4,6 +4,7 @@ model:
   width: 48
   blocks: 2
   waves: 4
+  widening: 1.05
   question_width: 64
   bins: 8
   dropout: 0.0
@@ -13,6 +14,7 @@ model:
     - name: ensemble
       members: ${model.members}
       waves: ${model.waves}
+      widening: ${model.widening}
       map: ${model.map}
       width: ${model.width}
       blocks: ${model.blocks}
@@ -22,17 +24,18 @@ model:
 data:
   batch_size: 256
 optim:
-  objective: {name: ensemble, smoothing: 0.5}
+  objective: {name: ensemble, smoothing: 0.03}
   name: muon
-  lr: 2.0e-2
-  muon_lr: 2.0e-2
+  lr: 4.0e-2
+  muon_lr: 4.0e-2
   warmup: 0.05
   weight_decay: 0.3
-  effort: 10
+  effort: 13
   average: 0.1
   patience: 0.3
 cases:
   - when: {max_rows: 3000}
+    model: {widening: 1.2}
     data: {batch_size: 128}
     optim: {effort: 12}
     trainer: {check_val_every_n_epoch: 2}

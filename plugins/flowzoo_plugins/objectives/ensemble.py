@@ -20,7 +20,7 @@ class EnsembleLikelihood(AnyOrderLikelihood):
     Args:
         flow, target: as in `Objective`. The flow must start with an `ensemble` layer.
         every: as in `any-order`.
-        smoothing: the strength of an L1 penalty, which silences the waves that fit only noise.
+        smoothing: the strength of a penalty that silences the waves that fit only noise.
             It does not count in the figure that is logged.
     """
 
@@ -31,7 +31,7 @@ class EnsembleLikelihood(AnyOrderLikelihood):
         flow: Flow,
         target: Callable[[Tensor, int], Tensor] | None = None,
         every: Count = 1,
-        smoothing: Annotated[float, Range(0)] = 0.5,
+        smoothing: Annotated[float, Range(0)] = 0.03,
     ) -> None:
         if not isinstance(next(iter(flow.layers), None), Ensemble):
             raise FlowzooError("The ensemble objective needs ensemble as the first layer.")
@@ -46,5 +46,7 @@ class EnsembleLikelihood(AnyOrderLikelihood):
             scores = scores if self.layer.on_table else scores + correction
         else:
             scores = super().joint(x, context, correction)
-        penalty = self.smoothing * self.layer.roughness()
+        if self.layer.network.waves is None:
+            return scores
+        penalty = self.smoothing * self.layer.network.waves.roughness()
         return scores - (penalty - penalty.detach())

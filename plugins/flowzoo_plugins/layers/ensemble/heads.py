@@ -6,6 +6,7 @@ import torch
 from torch import Tensor
 from torch.nn.functional import logsigmoid
 
+from flowzoo import Map, Variables
 from flowzoo_plugins.layers.any_order.heads import Given, Heads
 from flowzoo_plugins.layers.any_order.numbers import Curve, training_log_prob
 
@@ -24,8 +25,13 @@ class MeanHeads(Heads):
     The outputs that it is given are (outputs, members, rows).
 
     Args:
-        variables, map, context, ordered: as in `Heads`.
+        variables, map, context: as in `Heads`.
+        widening: divides the logit of each member's CDF before the mean is taken.
     """
+
+    def __init__(self, variables: Variables, map: Map, context: int, widening: float) -> None:
+        super().__init__(variables, map, context, ordered=True)
+        self.widening = widening
 
     def _each_chances(self, given: Given) -> Tensor:
         """(states, members, rows)."""
@@ -45,15 +51,16 @@ class MeanHeads(Heads):
         return self._each_chances(given).mean(1)
 
     def _curve(self, given: Given, dtype: torch.dtype) -> Curve:
-        each, log_members = self._each_curve(given, dtype), math.log(given.outputs.shape[1])
+        each = self._each_curve(given, dtype)
+        log_factor = math.log(given.outputs.shape[1] / self.widening)
 
         def mean(t: Tensor) -> tuple[Tensor, Tensor]:
             """logit mean σ(y), in logarithms so that both tails keep their digits."""
             y, log_slope = each(t)
-            below, above = logsigmoid(y), logsigmoid(-y)
+            below, above = logsigmoid(y / self.widening), logsigmoid(y / -self.widening)
             lower, upper = below.logsumexp(-3), above.logsumexp(-3)
             log_density = (below + above + log_slope).logsumexp(-3)
-            return lower - upper, log_density - lower - upper + log_members
+            return lower - upper, log_density - lower - upper + log_factor
 
         return mean
 

@@ -23,6 +23,8 @@ class Ensemble(AnyOrder):
         shape, context: the shape of a row, and how many values condition it.
         members: how many networks there are.
         waves: the sines through which each member also sees a value of the context.
+        widening: of each member's distribution of a number. Members know their training rows
+            better than new ones, and so are too sure.
         map, width, blocks, question_width, bins, dropout: as in `any-order`.
 
     Example:
@@ -35,7 +37,6 @@ class Ensemble(AnyOrder):
 
     heads: MeanHeads
     network: Members
-    rows: Tensor
 
     def __init__(
         self,
@@ -43,6 +44,7 @@ class Ensemble(AnyOrder):
         context: int = 0,
         members: Annotated[int, Range(1, 256)] = 8,
         waves: Annotated[int, Range(0, 64)] = 4,
+        widening: Annotated[float, Range(1, 10)] = 1.0,
         map: Annotated[Callable[..., Map], Component("map")] = DEFAULT_MAP,  # type: ignore[assignment]
         width: Count = 48,
         blocks: Annotated[int, Range(0, 64)] = 2,
@@ -51,15 +53,13 @@ class Ensemble(AnyOrder):
         dropout: Fraction = 0.0,
     ) -> None:
         super().__init__(shape, context, map, width, blocks, question_width, bins, dropout)
-        self.heads = MeanHeads(self.variables, self.heads.map, context, ordered=True)
+        self.heads = MeanHeads(self.variables, self.heads.map, context, widening)
         sizes = self.inputs.sizes, self.heads.sizes
         self.network = Members(*sizes, context, width, blocks, dropout, members, waves)
         self.footprint = max(members * self.footprint, self.network.footprint)
-        self.register_buffer("rows", torch.tensor(self.sample_rows))
 
     def initialize(self, x: Tensor, context: Tensor | None) -> None:
         super().initialize(x, context)
-        self.rows.fill_(len(x))
         if self.network.waves is not None and context is not None:
             self.network.waves.initialize(context)
 
@@ -67,9 +67,3 @@ class Ensemble(AnyOrder):
         """`log_prob` under each member by itself, (members, rows)."""
         states, _, numbers, values = self._cells(x)
         return self.heads.members_log_prob(self._given(states, values, context), states, numbers)
-
-    def roughness(self) -> Tensor:
-        """A member's total amplitude of waves, over √rows, since noise's pull falls so."""
-        if self.network.waves is None:
-            return self.heads.bias.new_zeros(())
-        return self.network.waves.amplitudes.abs().sum((1, 2)).mean() / self.rows.sqrt()

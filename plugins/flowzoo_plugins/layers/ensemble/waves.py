@@ -9,6 +9,7 @@ from flowzoo_plugins.conditioners.masked import clipped
 
 MOST_WAVED = 16  # values of the context
 HIGHEST_FREQUENCY = 30.0  # at the start, in radians for each standard deviation
+FAINT = 0.05  # an amplitude that hardly counts beside the value itself
 
 
 class Waves(nn.Module):
@@ -39,6 +40,11 @@ class Waves(nn.Module):
     def initialize(self, context: Tensor) -> None:
         distinct = (context.sort(0).values.diff(dim=0) > 0).sum(0)
         self.waved.copy_(distinct.argsort(descending=True, stable=True)[: len(self.waved)])
+
+    def roughness(self) -> Tensor:
+        """A member's total amplitude. It grows ever more slowly once a value's waves are in use."""
+        sizes = self.amplitudes.abs().sum(2)
+        return FAINT * (sizes / FAINT).log1p().sum(1).mean()
 
     def forward(self, context: Tensor) -> Tensor:
         """(members, size, rows)."""
