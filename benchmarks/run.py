@@ -12,6 +12,7 @@ import mixed
 import on_its_own
 import outliers
 import questions
+import regression
 import sweep
 import tables
 import torch
@@ -39,6 +40,7 @@ PARTS = {
     "commands": sweep.commands,
     "tables": tables.compare,
     "mixed": mixed.compare,
+    "regression": regression.compare,
     "questions": questions.compare,
     "outliers": outliers.tables,
     "odd-images": outliers.images,
@@ -46,6 +48,7 @@ PARTS = {
 }
 PAGES = {"tables": "models.md", "mixed": "any-order.md", "evidence": "posteriors.md"}
 PAGES |= {"outliers": "questions.md", "odd-images": "questions.md", "questions": "questions.md"}
+PAGES |= {"regression": "ensemble.md"}
 
 
 def read(page):
@@ -79,6 +82,13 @@ if __name__ == "__main__":
         "--mixed", nargs="+", type=Path, default=[], help="CSV files, for the part mixed"
     )
     parser.add_argument("--questions", nargs="+", type=Path, default=[], help="CSV files, likewise")
+    parser.add_argument(
+        "--regression",
+        nargs="+",
+        type=Path,
+        default=[],
+        help="folders of published splits, or FILE:COLUMN, for the part regression",
+    )
     parser.add_argument(
         "--outliers", type=Path, help="the folder of ADBench's classical sets, for that part"
     )

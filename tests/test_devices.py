@@ -67,7 +67,9 @@ def test_no_tensor_is_made_on_the_cpu_by_mistake(model):
     ],
 )
 def test_the_tensor_path_compiles_as_one_graph(model, device):
-    flow = built(model, 2, width=8, **{"blocks" if model == "any-order" else "depth": 1})
+    flow = built(
+        model, 2, width=8, **{"blocks" if model in ("any-order", "ensemble") else "depth": 1}
+    )
     x, context = (part.to(device) for part in batch(flow, 8))
 
     flow.to(device)

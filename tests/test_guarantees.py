@@ -16,7 +16,7 @@ def names(kind):
 
 def small(model, shape, context=0, **knobs):
     torch.manual_seed(0)
-    sizes = {"width": 16}
+    sizes = {"width": 16} | ({"members": 2} if model == "ensemble" else {})
     if model == "glow":
         sizes, shape = {"width": 8, "depth": 2}, (1, 2, shape) if isinstance(shape, int) else shape
     return testing.randomize(flowzoo.build(model, shape, context, **sizes | knobs))
@@ -26,6 +26,7 @@ STRUCTURE = {"map": "constrained-units", "conditioner": {"name": "masked-mlp", "
 OPTIONS = {
     "coupling": STRUCTURE | {"conditioner": {"name": "mlp", "width": 16}},
     "autoregressive": STRUCTURE | {"flip": True},
+    "ensemble": {"members": 2, "width": 8, "map": {"name": "logistic-mixture", "components": 2}},
     "permute": {"order": "random"},
     "integrated-net": {"width": 24},
     "constrained-net": {"width": 24},

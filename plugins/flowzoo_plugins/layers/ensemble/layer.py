@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from typing import Annotated
 
-import torch
 from torch import Tensor
 
 from flowzoo import Component, Count, Fraction, Map, Range, Shape
