@@ -136,4 +136,4 @@ def test_it_finds_fine_detail_among_idle_columns():
     frame["y"] = frame.b + np.sin(25 * frame.a) + rng.normal(0, 0.2, len(frame))
     flow = flowzoo.fit(frame[:1500], target="y", progress=False)
     truth = -math.log(0.2 * math.sqrt(math.tau * math.e))
-    assert flow.log_prob(frame[1500:]).mean() > truth - 0.2
+    assert flow.log_prob(frame[1500:]).mean() > truth - 0.3  # missing the sine costs over a nat

@@ -27,7 +27,7 @@ class Ensemble(AnyOrder):
         map, width, blocks, question_width, bins, dropout: as in `any-order`.
 
     Example:
-        >>> import flowzoo
+        >>> import flowzoo, torch
         >>> flow = flowzoo.build("ensemble", 1, context=2, members=3)
         >>> x, given = torch.tensor([[0.5]]), torch.tensor([1.0, -1.0])
         >>> torch.allclose(flow.decode(flow.encode(x, given), given), x, atol=1e-4)
