@@ -3,7 +3,6 @@
 from collections.abc import Callable, Generator
 from contextlib import nullcontext
 from itertools import accumulate
-from operator import call
 from typing import Any
 
 import torch
@@ -150,7 +149,7 @@ class Network(Conditioner):
         x = x if context is None else torch.cat([clipped(context), x])
         low = self.training and self.low_precision
         with torch.autocast(x.device.type, torch.bfloat16) if low else nullcontext():
-            return self.last(self._hidden(self.first(x), call)).to(x.dtype)
+            return self.last(self._hidden(self.first(x), lambda layer, h: layer(h))).to(x.dtype)
 
     def outputs_after(self, seen: list[Tensor], like: Tensor, context: Tensor | None) -> Tensor:
         """The outputs of the column that follows those `seen`, from a whole pass."""
