@@ -4,6 +4,7 @@ Each takes `model`, `overrides` and `random_state`, which go to `flowzoo.fit`, a
 flow in `flow_`. A DataFrame may hold labels, dates and empty cells, and needs no encoding.
 """
 
+import warnings
 from collections.abc import Mapping, Sequence
 from typing import Any, Self
 
@@ -23,7 +24,9 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 
 from flowzoo.api import fit
 from flowzoo.errors import FlowzooError
-from flowzoo.tables.frames import names_of
+from flowzoo.tables.codecs.table import codec_of
+from flowzoo.tables.frames import match, matcher, names_of, places_in
+from flowzoo.tables.questions.predictions import checked_quantiles
 
 __all__ = ["FlowDensity", "FlowImputer", "FlowOutlierDetector", "FlowRegressor"]
 
@@ -31,7 +34,7 @@ SEEDS = 2**31
 
 
 def _unused(name: str, frame: pd.DataFrame) -> str:
-    while name in frame.columns:
+    while match(matcher(list(frame.columns)), name) is not None:
         name += "_"
     return name
 
@@ -63,6 +66,17 @@ class _FlowEstimator(BaseEstimator):
             self._names = names_of(frame)
         return frame.set_axis(self._names, axis=1)
 
+    def _faulty(self, frame: pd.DataFrame) -> tuple[np.ndarray, np.ndarray]:
+        """Which cells cannot occur, and which are empty but never were. A target is left out."""
+        codec = codec_of(self.flow_)
+        given = codec.context_coder.check(None, frame)
+        rows = torch.zeros(len(frame), 1) if codec.given else codec.check(frame)
+        columns, masks = codec.given or codec.columns, np.zeros((2, *frame.shape), bool)
+        places = places_in(frame, [column.name for column in columns])
+        for mask, cells in zip(masks, codec.faulty_cells(rows, given), strict=True):
+            mask[:, places] = cells[:, -len(columns) :].numpy()
+        return masks[0], masks[1]
+
     def _fit(self, frame: pd.DataFrame, sample_weight: Any, **options: Any) -> Self:
         if sample_weight is not None:
             check_consistent_length(frame, sample_weight)
@@ -84,9 +98,15 @@ class FlowDensity(DensityMixin, _FlowEstimator):
     """The joint density of the columns."""
 
     def score_samples(self, X: Any) -> np.ndarray:
-        """The log-density of each row."""
+        """The log-density of each row; with a gap where training had none, that of its rest."""
         frame = self._frame(X)
-        return self.flow_.log_prob(frame).double().numpy()
+        scores = self.flow_.log_prob(frame).double().numpy()
+        for place in np.flatnonzero(np.isnan(scores)).tolist():  # a gap where training had none
+            row = frame.iloc[[place]]
+            columns = codec_of(self.flow_).columns
+            known = [c.name for c in columns if c.missing or row[c.name].notna().item()]
+            scores[place] = self.flow_.log_prob(row, columns=known).item() if known else 0
+        return scores
 
     def score(self, X: Any, y: Any = None) -> float:
         """The mean log-density."""
@@ -109,7 +129,8 @@ class FlowImputer(OneToOneFeatureMixin, TransformerMixin, _FlowEstimator):
     def transform(self, X: Any) -> Any:
         """X with its gaps filled: a DataFrame for a DataFrame, and else an array."""
         frame = self._frame(X)
-        filled = self.flow_.fill(frame)
+        impossible = self._faulty(frame)[0]
+        filled = self.flow_.fill(frame.mask(impossible)).mask(impossible, frame)
         return (
             filled.set_axis(X.columns, axis=1) if isinstance(X, pd.DataFrame) else filled.to_numpy()
         )
@@ -132,8 +153,11 @@ class FlowOutlierDetector(OutlierMixin, _FlowEstimator):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         if not 0 < self.alpha < 1:
             raise FlowzooError(f"alpha must lie between 0 and 1, not {self.alpha}.")
-        self.offset_ = self.alpha
         return super().fit(X, y, sample_weight)
+
+    @property
+    def offset_(self) -> float:
+        return self.alpha
 
     def score_samples(self, X: Any) -> np.ndarray:
         """The p-value of each row. Lower is odder."""
@@ -159,15 +183,33 @@ class FlowRegressor(RegressorMixin, _FlowEstimator):
             raise FlowzooError("FlowRegressor requires y to be passed, but the target y is None.")
         y = check_array(column_or_1d(y, warn=True), ensure_2d=False, input_name="y", estimator=self)
         check_consistent_length(frame, y)
-        target = _unused("y", frame)
+        target, y = _unused("y", frame), y.astype(int) if y.dtype == bool else y
+        self._usual = {
+            name: cells.median() if cells.dtype.kind == "f" else cells.mode().get(0)
+            for name, cells in frame.items()
+        }
         return self._fit(frame.assign(**{target: y}), sample_weight, target=target)
 
     def predictive(self, X: Any) -> Any:
-        """The distribution for each row, as `Flow.predictive` gives it."""
+        """The distribution for each row, as `Flow.predictive` gives it.
+
+        A new label, or a gap where training had none, counts as the column's usual value.
+        """
         frame = self._frame(X)
+        for name, cells in zip(self._names, np.logical_or(*self._faulty(frame)).T, strict=True):
+            if cells.any():
+                words = f"In {cells.sum():,} rows '{name}' is new, and counts as usual."
+                warnings.warn(words, stacklevel=2)
+                frame[name] = (
+                    frame[name].astype(object).mask(cells, self._usual[name]).infer_objects()
+                )
         return self.flow_.predictive(frame)
 
     def predict(self, X: Any, quantiles: Sequence[float] | None = None) -> np.ndarray:
         """The mean for each row; or its `quantiles`, (rows, quantiles)."""
         law = self.predictive(X)
-        return (law.mean if quantiles is None else law.icdf(np.array(quantiles)[:, None]).T).numpy()
+        return (
+            law.mean
+            if quantiles is None
+            else law.icdf(np.array(checked_quantiles(quantiles))[:, None]).T
+        ).numpy()

@@ -68,3 +68,14 @@ def test_the_detector_flags_its_share_and_a_planted_row(rows):
     detector = FlowOutlierDetector(alpha=0.1, **QUICK).fit(rows)
     assert (detector.predict(rows) == -1).mean() == pytest.approx(0.1, abs=0.07)
     assert detector.predict(rows[:1].assign(a=2, y=-2)).tolist() == [-1]
+
+
+def test_cells_that_training_never_saw_still_get_answers(rows):
+    rows = rows.assign(count=np.arange(400) % 7)
+    new = rows[:3].assign(kind=["u", "w", "u"], a=[np.nan, 0, 0], count=[1, 2, 2.5])
+    regressor = FlowRegressor(**QUICK).fit(rows, rows.y > 0)
+    with pytest.warns(UserWarning, match="counts as usual"):
+        assert np.isfinite(regressor.predict(new, quantiles=0.5)).all()
+    assert np.isfinite(FlowDensity(**QUICK).fit(rows).score_samples(new[:1])).all()
+    filled = FlowImputer(**QUICK).fit(rows).transform(new[2:].assign(a=np.nan))
+    assert (filled.a.count(), filled["count"].item()) == (1, 2.5)

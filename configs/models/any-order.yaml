@@ -31,7 +31,7 @@ cases:
     optim: {objective: {every: 1}}
   - when: {max_rows: 10000}
     model: {dropout: 0.3}
-    optim: {objective: {decay: 1.0}}
+    optim: {objective: {ways: 4, shown: 0.6}}
   - when: {max_rows: 3000}
     model: {width: 64, question_width: 64, bins: 8, map: {components: 3}}
-    optim: {weight_decay: 0.5}
+    optim: {weight_decay: 0.5, objective: {ways: 12, shown: 0.5}}

@@ -113,5 +113,8 @@ def _summarize(outcome: Any) -> None:
     for name, value in codec.context_coder.example().items():
         command += ["--given", f"{name}={value}"]
     lines["Next"] = shlex.join([*command, "-o", f"samples.{medium(codec.medium).SAMPLE_ENDING}"])
+    if outcome.config.data.target and codec.row_shape == (1,) and outcome.config.data.path:
+        data = os.path.relpath(outcome.config.data.path)
+        lines["Next"] = shlex.join(["flowzoo", "predict", str(folder), data, "-o", "predicted.csv"])
     for title, line in lines.items():
         print(f"{title:<12}{line}")

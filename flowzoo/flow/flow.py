@@ -106,7 +106,6 @@ class Flow(nn.Module):
         """
         return self.draw(n, context, temperature, rounded=True)
 
-    @torch.no_grad()
     def sample_frame(self, n: int, context: Any = None, temperature: float = 1.0) -> "pd.DataFrame":
         """`n` rows of a table as a DataFrame, with the labels, types and steps of its columns.
 

@@ -87,20 +87,19 @@ def checked_values(
 
 
 def with_absent(
-    frame: "pd.DataFrame", codec: TableCodec, spare: Collection[str], optional: Collection[str]
+    frame: "pd.DataFrame", codec: TableCodec, unnamed: list[str] | None, optional: Collection[str]
 ) -> tuple["pd.DataFrame", list[str]]:
     """The frame with an empty column for each `optional` one that it lacks, and their names.
 
-    A frame without names can lack only all the `spare` columns together.
+    A frame without names has all the columns, or else just the `unnamed` ones.
     """
     import pandas as pd
 
     names = [column.name for column in codec.table]
     if not frame.attrs.get("named", True):
-        others = [name for name in names if name not in spare]
-        if frame.shape[1] != len(others) or codec.width != len(names):
+        if unnamed is None or frame.shape[1] != len(unnamed) or len(unnamed) == codec.width:
             return frame, []
-        frame = frame.set_axis(others, axis=1)
+        frame = frame.set_axis(unnamed, axis=1)
         frame.attrs["named"] = True
     places = matcher(names_of(frame))
     absent = [name for name in names if match_column(places, name) is None]

@@ -43,12 +43,12 @@ def stream(
     settings: DataSettings,
     output: Path | None,
     most: int = CHUNK_ROWS,
-    spare: Collection[str] = (),
+    unnamed: list[str] | None = None,
     optional: Collection[str] = (),
 ) -> Iterator[Piece]:
     """Every row of the file. A cell that the model does not take goes through as it was.
 
-    `spare` and `optional` are as in `with_absent`.
+    `unnamed` and `optional` are as in `with_absent`.
     """
     ending = ".csv" if output is None else output.suffix.lower()
     size = min(most, chunk_rows(codec))
@@ -56,7 +56,7 @@ def stream(
         "strings": labelled_names(codec)
     }
     for chunk in read_chunks(path, rows=size, empty_rows=True, **options):
-        values, absent = with_absent(chunk.values, codec, spare, optional)
+        values, absent = with_absent(chunk.values, codec, unnamed, optional)
         rows = to_rows(values, codec, str(path), chunk.first_row, weighted=False)
         modelled = places_in(values, [column.name for column in codec.table])
         yield Piece(_to_write(chunk, modelled, ending), rows, chunk.share, absent)

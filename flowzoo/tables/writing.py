@@ -73,7 +73,7 @@ def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> li
 
 
 def _scores(job: Job, rows: Rows) -> Reply[torch.Tensor]:
-    log_prob = job.flow.log_prob(rows.values, rows.context).double()
+    log_prob = job.flow.log_prob(rows.values, rows.context).double().cpu()
     odd = ~log_prob.isfinite()
     faults, unexplained = [], odd.clone()
     for fault in job.flow.codec.faults(rows[odd].values, rows[odd].context):
@@ -87,13 +87,12 @@ def _scores(job: Job, rows: Rows) -> Reply[torch.Tensor]:
 def write_scores(job: Job, data: Path, settings: DataSettings, columns: list[str]) -> list[str]:
     """Of these columns, or else of whole rows. Returns why some rows have no finite score."""
     asking, codec, remarks = Asking(job.flow), codec_of(job.flow), Remarks()
-    places = naming.chosen_places(columns, codec) if columns else []
-    others = [c.name for i, c in enumerate(codec.columns) if columns and i not in places]
+    places, unnamed, others = naming.Chosen.of(columns, codec) if columns else ([], None, [])
     size = asking.engine.rows_at_once if others else CHUNK_ROWS
 
     def frames() -> Iterator[Any]:
         for frame, rows, share, _ in stream(
-            data, codec, settings, job.output, size, others, others
+            data, codec, settings, job.output, size, unnamed, others
         ):
             refuse_taken(["log_prob"], frame, data)
             log_prob, faults = (
@@ -111,18 +110,17 @@ def write_predictions(
     job: Job, data: Path, settings: DataSettings, target: str | None, quantiles: Any
 ) -> list[str]:
     asking, codec, remarks = Asking(job.flow), codec_of(job.flow), Remarks()
-    place, shares = naming.target_place(target, codec), checked_quantiles(quantiles)
+    asked, shares = naming.Target.of(target, codec), checked_quantiles(quantiles)
     names, size = [column.name for column in codec.columns], asking.engine.rows_at_once
-    spare = names if codec.given else [names[place]]
     notes: list[str] = []
 
     def frames() -> Iterator[Any]:
-        for piece in stream(data, codec, settings, job.output, size, spare, names):
+        for piece in stream(data, codec, settings, job.output, size, asked.unnamed, names):
             frame, rows, share, absent = piece
-            added, faults = predictions(asking, rows, place, absent, shares, integers=True)
+            added, faults = predictions(asking, rows, asked.place, absent, shares, integers=True)
             refuse_taken(added.columns, frame, data)
             remarks.add(faults, rows.number)
-            notes[:] = naming.on_absent([name for name in absent if name not in spare], frame)
+            notes[:] = asked.on_absent(absent, frame, codec)
             yield frame.assign(**{str(name): cells.array for name, cells in added.items()})
             job.progress(share)
 

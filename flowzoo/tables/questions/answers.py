@@ -62,13 +62,13 @@ class Answers:
         return to_rows(frame, self.codec, "The data", weighted=False)
 
     def _for_target(self, data: Any, name: Any) -> tuple[pd.DataFrame, Rows, int, list[str]]:
-        frame, place = self._frame(data), naming.target_place(name, self.codec)
-        spare = self.names if self.codec.given else [self.names[place]]
-        whole, absent = with_absent(frame, self.codec, spare, self.names)
-        if not isinstance(data, Mapping):
-            for line in naming.on_absent([name for name in absent if name not in spare], frame):
-                warnings.warn(line, stacklevel=CALLER)
-        return frame, self._rows(whole), place, absent
+        frame, target = self._frame(data), naming.Target.of(name, self.codec)
+        whole, absent = with_absent(frame, self.codec, target.unnamed, self.names)
+        for line in (
+            [] if isinstance(data, Mapping) else target.on_absent(absent, frame, self.codec)
+        ):
+            warnings.warn(line, stacklevel=CALLER)
+        return frame, self._rows(whole), target.place, absent
 
     def predictive(self, data: Any, name: Any) -> Predictive:
         _, rows, place, absent = self._for_target(data, name)
@@ -89,10 +89,12 @@ class Answers:
         return pd.concat(parts).set_axis(frame.index)
 
     def log_prob(self, data: Any, context: Any, names: Any) -> Tensor:
-        places, frame = naming.chosen_places(names, self.codec), self._frame(data, strict=False)
-        others = [name for i, name in enumerate(self.names) if i not in places]
+        places, unnamed, others = naming.Chosen.of(names, self.codec)
+        frame = self._frame(data, strict=False)
+        if isinstance(data, Mapping):
+            naming.refuse_unknown({k: v for k, v in data.items() if k in unnamed}, self.codec)
         context = self.codec.context_coder.check(context, data)
-        rows = self.codec.check(with_absent(frame, self.codec, others, others)[0])
+        rows = self.codec.check(with_absent(frame, self.codec, unnamed, others)[0])
         if context is not None and context.shape[:-1] not in ((), (1,), (len(rows),)):
             raise FlowzooError(f"There are {len(rows)} rows but {len(context)} contexts.")
         log_prob, remarks = self.asking.log_prob(rows, context, places)
@@ -112,7 +114,7 @@ class Answers:
             raise FlowzooError(f"draws must be a whole number from 1, not {draws!r}.")
         frame = self._frame(data)
         if isinstance(data, Mapping):
-            frame = with_absent(frame, self.codec, [], self.names)[0]
+            frame = with_absent(frame, self.codec, None, self.names)[0]
         if draws and "draw" in frame.columns:
             raise FlowzooError("The data already have a column 'draw'. Rename it.")
         rows, copies = self._rows(frame), draws or 1

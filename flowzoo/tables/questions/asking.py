@@ -12,6 +12,7 @@ from flowzoo.flow.flow import Flow
 from flowzoo.flow.oddness import evaluating
 from flowzoo.tables.codecs.exact import ExactCodec
 from flowzoo.tables.codecs.table import codec_of
+from flowzoo.tables.questions.common import Common
 from flowzoo.tables.questions.direct import Direct
 from flowzoo.tables.questions.engine import Engine, Laws
 from flowzoo.tables.questions.predictive import Predictive
@@ -22,6 +23,7 @@ from flowzoo.tables.questions.totals import Totals
 from flowzoo.tables.remarks import no_score
 
 UNSURE = "the answer is rough, since the sampler found too few good draws"
+GUESS = "the answer is a guess, since "
 T = TypeVar("T")
 
 
@@ -57,42 +59,69 @@ class Asking:
         )
         return query.hiding(hidden)
 
-    def _routed(self, query: Query) -> Reply[list[tuple[Engine, Tensor, Query]]]:
+    def faults(self, rows: Tensor, given: Tensor | None, hidden: Tensor) -> list[Fault]:
+        """Why some rows can have no answer."""
+        cells = self.codec.cells
+        faults = self.codec.faults(rows := cells.solve_copies(rows), given, hidden)
+        beyond = hidden & (cells.sort(rows).beyond > 0)
+        faults += self._for_columns("its total puts {} beyond its bounds", beyond)
+        if given is not None and not self.codec.given:
+            faults.append(Fault("its context is not finite", ~given.isfinite().all(1)))
+        return faults
+
+    def _routed(
+        self, query: Query, by_samples: bool = True
+    ) -> Reply[list[tuple[Engine, Tensor, Query]]]:
         """Each engine with its rows of the query, and why the other rows have no answer."""
         cells = self.codec.cells
+        faults = self.faults(query.rows, query.given, query.hidden)
         query.rows = cells.solve_copies(query.rows)
         query.hidden = query.hidden & query.rows.isnan()
         # A total has a value only if all its parts have.
         valued = (query.needed | ~query.rows.isnan())[:, cells.copies]
         parts = valued.double() @ cells.terms.abs().T > 0
         query.needed = query.hidden & (query.needed | parts)
-        faults = self.codec.faults(query.rows, query.given, query.hidden)
-        if query.context is not None:
-            lacking = ~query.context.isfinite().all(1)
-            for fault in faults:
-                lacking &= ~fault.rows
-            faults.append(Fault("its context is not finite", lacking))
         possible = ~torch.stack(
             [query.hidden.new_zeros(len(query)), *(f.rows for f in faults)]
         ).any(0)
         unsolved = cells.unsolved(query.rows)
-        routes = [(self.engine, possible & ~unsolved), (Totals(self.engine), possible & unsolved)]
+        common, plain = Common(self.flow), possible & ~unsolved
+        matched = plain & (by_samples and common.takes(query))
+        routes = [
+            (self.engine, plain & ~matched),
+            (common, matched),
+            (Totals(self.engine), possible & unsolved),
+        ]
         found = [
             (engine, rows.nonzero()[:, 0], query[rows]) for engine, rows in routes if rows.any()
         ]
         return Reply(found, faults)
 
-    def _without_new_labels(self, query: Query) -> Reply[Query]:
-        """The model knows nothing of a label that it never saw, so that cell counts as hidden."""
-        new = (self.codec.cells.sort(query.rows).beyond > 0) & self.codec.forms.closed
-        remarks = [
-            Fault(
-                f"'{self.codec.columns[i].name}' is ignored, since its value is new",
-                new[:, i],
+    def _for_columns(self, words: str, cells: Tensor) -> list[Fault]:
+        """A fault for each column that has some of these cells, with its name in the words."""
+        places = cells.any(0).nonzero()[:, 0].tolist()
+        return [Fault(words.format(f"'{self.codec.columns[i].name}'"), cells[:, i]) for i in places]
+
+    def broken_rules(self, rows: Tensor, given: Tensor | None, hidden: Tensor) -> list[Fault]:
+        """The rules that known cells break."""
+        found = zip(self.codec.broken_rules(rows, given), self.codec.rules.places, strict=True)
+        return [
+            fault._replace(
+                rows=fault.rows & ~hidden[:, [i for i in where if i < rows.shape[1]]].any(1)
             )
-            for i in new.any(0).nonzero()[:, 0].tolist()
+            for fault, where in found
         ]
-        return Reply(query.hiding(new), remarks)
+
+    def _without_new_labels(self, query: Query) -> Reply[Query]:
+        """A label that the model never saw counts as hidden. Other novelties get a remark."""
+        new = (self.codec.cells.sort(query.rows).beyond > 0) & self.codec.forms.closed
+        query = query.hiding(new)
+        remarks = self._for_columns("{} is ignored, since its value is new", new)
+        wild = self.codec.forms.wild(query.rows)
+        remarks += self._for_columns(GUESS + "{} lies beyond all that training saw", wild)
+        for rule in self.broken_rules(query.rows, query.given, query.hidden):
+            remarks.append(rule._replace(reason=f"{GUESS}it breaks the rule that {rule.reason}"))
+        return Reply(query, remarks)
 
     def _laws(self, query: Query, column: int) -> Reply[Predictive]:
         routes, faults = self._routed(query)
@@ -121,7 +150,12 @@ class Asking:
         unusual = (gaps & ~usual).any(1, keepdim=True)
         with self._asked():
             query = self._query(rows, given, ignored | (gaps & unusual), asked)
-            query, notes = self._without_new_labels(self._with_empty_totals_hidden(query))
+            # One impossible cell, such as a first fraction among whole numbers, spoils no row.
+            outside = self.codec.cells.sort(query.rows).outside
+            query, notes = self._without_new_labels(
+                self._with_empty_totals_hidden(query.hiding(outside))
+            )
+            notes += self._for_columns("{} is ignored, since it is outside its kind", outside)
             found, remarks = self._laws(query, column)
         return Reply(found, remarks + notes)
 
@@ -183,7 +217,7 @@ class Asking:
             query = self._query(
                 rows, given, hidden | torch.isin(places, places.new_tensor(totals)), hidden & False
             )
-            routes, faults = self._routed(query)
+            routes, faults = self._routed(query, by_samples=False)
             log_prob, unsure = (
                 query.rows.new_full((len(query),), -torch.inf),
                 query.hidden.new_zeros(len(query)),

@@ -11,11 +11,14 @@ from flowzoo.flow.flow import Flow
 from flowzoo.tables.codecs.exact import Answer, ColumnLayer, ExactCodec
 from flowzoo.tables.codecs.table import UNLIKELY
 from flowzoo.tables.codecs.variables import NONE
+from flowzoo.tables.questions.common import kinds_of, matching, pool_of
 from flowzoo.tables.questions.engine import Engine, Laws, blocks
 from flowzoo.tables.questions.law import VALUES_AT_ONCE, Law
 from flowzoo.tables.questions.query import Query
+from flowzoo.tables.questions.seeding import drawn_once
 
 MOST_REDRAWS, MOST_ENUMERATED = 10, 34
+WORTH_IN_SAMPLES = 100  # of the layer's answer, where little is known
 
 
 class Answered(Law):
@@ -172,6 +175,25 @@ class Direct(Engine):
                 state.hidden[places, column] = False
         return self.codec.polished(self.codec.cells.with_copies(state.rows))
 
+    def _with_counts(self, chances: Tensor, query: Query, variable: int) -> Tensor:
+        """The states' chances, moved to their frequencies among the samples that match each row."""
+        variables, shown = self.codec.variables, ~query.hidden[:, self.varying]
+        if chances.shape[1] == 1 or self._in_order(shown, variable).all():
+            return chances
+        if kinds := kinds_of(self.flow, query):
+            pool = pool_of(self.flow)
+            states = drawn_once(
+                self.flow, "states", lambda: variables.cells(pool[:, self.varying])[0]
+            )
+        for places in kinds:
+            counts = states[matching(pool, query, places[0]), variable].bincount(
+                minlength=chances.shape[1]
+            )
+            chances[places] = (counts + WORTH_IN_SAMPLES * chances[places]) / (
+                counts.sum() + WORTH_IN_SAMPLES
+            )
+        return chances
+
     def log_prob(self, query: Query) -> tuple[Tensor, Tensor]:
         variables = self.codec.variables
         total = self.codec.of_constants(self.codec.cells.sort(query.rows))
@@ -182,7 +204,8 @@ class Direct(Engine):
                 part, at = query[places], slice(variable, variable + 1)
                 states, _, numbers = (t[:, at] for t in variables.split(self._placed(part.rows)))
                 answer = self._answer(before[places], variable)
-                chance = answer.chances.double().gather(1, states)
+                chance = self._with_counts(answer.chances.double(), before[places], variable)
+                chance = chance.gather(1, states)
                 if variable in variables.numbered:
                     ordinary, counted = variables.kinds(states, at)
                     cell = variables.cell(states, numbers, at)

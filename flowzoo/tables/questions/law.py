@@ -12,6 +12,7 @@ VALUES_AT_ONCE = 1 << 16
 TRIED_IN_A_ROUND, MOST_SECTIONS, RESOLUTION = 4096, 32, 1e-10
 # The mean sums over nodes at these normal quantiles, which several rounds find better and better.
 NODES, WIDEST_Z, ROUNDS = 32, 4.0, 4
+LEAST_SHARE = 1e-7  # above what a model keeps for values that training never saw
 TINY = 1e-300
 
 
@@ -96,7 +97,7 @@ class Law:
 
     def icdf(self, shares: Tensor) -> Tensor:
         """The least value at which the CDF reaches each share."""
-        shares = shares.clamp(RESOLUTION, 1 - RESOLUTION)
+        shares = shares.clamp(LEAST_SHARE, 1 - LEAST_SHARE)
         if self.column.levels:
             places = torch.searchsorted(self.totals[:, 1:-1].contiguous(), shares.contiguous())
             return self.points[places]

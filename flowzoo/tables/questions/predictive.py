@@ -100,10 +100,13 @@ class Predictive(Distribution):
         if len(points) < 2 or not (points.diff() > 0).all():
             raise FlowzooError("A grid needs two or more points, in rising order.")
         edges = torch.cat([points[:1], (points[1:] + points[:-1]) / 2, points[-1:]])[:, None]
-        return self._each(Law.spread_cdf, edges).diff(dim=0).clamp(min=0) / edges.diff(dim=0)
+        below = self._each(Law.spread_cdf, edges)
+        below[0] = self._each(lambda law, some: law.around(some)[0], edges[0])
+        below[-1] = self._each(lambda law, some: law.around(some)[1], edges[-1])
+        return below.diff(dim=0).clamp(min=0) / edges.diff(dim=0)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
-        shape = self._extended_shape(torch.Size(sample_shape))
+        shape = self._extended_shape(torch.Size(np.ravel(sample_shape).astype(int).tolist()))
         return self.icdf(torch.rand(shape, dtype=torch.float64))
 
     @property

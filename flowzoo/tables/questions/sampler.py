@@ -3,12 +3,12 @@
 import math
 from collections.abc import Iterator
 from typing import Any
-from weakref import WeakKeyDictionary
 
 import torch
 from torch import Tensor
 
 from flowzoo.flow.flow import Flow
+from flowzoo.tables.questions import annealing
 from flowzoo.tables.questions.annealing import (
     MOST_DRAWS,
     Found,
@@ -26,15 +26,13 @@ from flowzoo.tables.questions.engine import (
 )
 from flowzoo.tables.questions.mixtures import Joint, Mixture, components_for
 from flowzoo.tables.questions.query import Query
-from flowzoo.tables.questions.seeding import fixed_seed
+from flowzoo.tables.questions.seeding import drawn_once
 
 # How many of the model's samples the proposal is fitted to. Several contexts share them.
 FEWEST_FITTED, FITTED_FOR_A_COLUMN, MOST_FITTED_CELLS = 8192, 300, 1 << 24
 FEWEST_FOR_A_CONTEXT, FOR_A_CONTEXT_AND_COLUMN = 512, 20
 DRAWS_FROM_ONE_RUN, PARTING_MOVES = 250, 12
 UNFIT_WEIGHT = 1e-6
-
-_JOINTS: WeakKeyDictionary[Flow, tuple[Any, Joint]] = WeakKeyDictionary()
 
 
 class Sampler(Engine):
@@ -56,18 +54,13 @@ class Sampler(Engine):
         return torch.cat(parts).double().view(-1, count, flow.features)
 
     def _joint(self) -> Joint:
-        """Of a model without a context. It is kept until the weights change."""
-        flow = self.flow
-        state = flow.device, [float(value.double().sum()) for value in flow.state_dict().values()]
-        if flow not in _JOINTS or _JOINTS[flow][0] != state:
-            with fixed_seed(flow.device):
-                _JOINTS[flow] = state, Joint(tamed(self._samples(None, self.fitted).nan_to_num()))
-        return _JOINTS[flow][1]
+        """Of a model without a context."""
+        return Joint(tamed(self._samples(None, self.fitted).nan_to_num()))
 
     def _proposal(self, boxes: Boxes) -> Mixture:
         places = boxes.places
         if boxes.context is None:
-            joint, which = self._joint(), places.new_zeros(len(boxes))
+            joint, which = drawn_once(self.flow, "joint", self._joint), places.new_zeros(len(boxes))
         else:
             contexts, which = boxes.context.unique(dim=0, return_inverse=True)
             least = max(FEWEST_FOR_A_CONTEXT, FOR_A_CONTEXT_AND_COLUMN * self.flow.features)
@@ -111,6 +104,14 @@ class Sampler(Engine):
         return (boxes.free.any(1) & ~self._unknown(boxes)).nonzero()[:, 0]
 
     def particles(self, query: Query, effective: int) -> Iterator[Particles]:
+        for places, values, weights, sure in self._particles(query, effective):
+            fit = self._fit(query[places], values, weights)
+            fit = fit / fit.sum(1, keepdim=True)
+            before = weights.square().sum(1) / weights.sum(1)
+            size = (before * annealing.effective(fit)).minimum(weights.sum(1))
+            yield Particles(places, values, fit * size[:, None], sure)
+
+    def _particles(self, query: Query, effective: int) -> Iterator[Particles]:
         boxes = Boxes(self.flow, query)
         yield from self._at_once(query, boxes, effective)
         for some, found in self._explored(boxes, self._partly_known(boxes), effective):

@@ -57,7 +57,9 @@ class Totals(Engine):
     def _exact(self, query: Query, values: Tensor) -> Tensor:
         """The parts on their steps, with the last hidden one of each total making up the rest."""
         cells, flat = self.table.cells, values.flatten(0, 1)
-        flat = self.table.forms.on_steps(flat.round().where(cells.whole, flat))
+        flat = self.table.forms.on_steps(
+            flat.round().where(cells.whole & (cells.terms != 0).any(1), flat)
+        )
         values = flat.view_as(values).where(query.hidden[:, None], query.rows[:, None])
         for weights, total in zip(cells.terms.T, cells.copies, strict=True):
             parts = query.hidden & (weights != 0) & ~query.rows[:, total, None].isnan()

@@ -52,6 +52,9 @@ def test_a_predictive_agrees_with_itself(flow, column):
     low, high = {"size": (-9, 12), "price": (-100.5, 700.5), "staff": (-0.5, 30.5)}[column]
     grid = np.linspace(low, high, 500)
     assert np.trapezoid(law.density(grid), grid, axis=0) == pytest.approx(1, abs=1e-3)
+    from_zero = np.linspace(0, high, 200)
+    covered = np.trapezoid(law.density(from_zero), from_zero, axis=0)
+    assert column == "size" or (covered == pytest.approx(1, abs=1e-3) and law.icdf(0).min() >= 0)
     step = 0.01 if column == "size" else 1
     cells = torch.arange(low + step / 2, high, step, dtype=torch.float64)[:, None]
     masses = law.log_prob(cells).exp() * step
@@ -123,6 +126,34 @@ def test_samples_take_any_columns(flow):
     assert (both.price.tolist(), both.site[::2].tolist()) == ([250, 400] * 2, ["west"] * 2)
 
 
+def test_few_known_levels_get_the_answers_of_the_models_own_samples(flow):
+    samples = flow.sample_frame(6000)
+    some = samples[samples.staff == 2]
+    found = (
+        flow.predict({"staff": 2}, "price").price_mean[0],
+        flow.predict({"staff": 2}, "site").site_p_south[0],
+    )
+    assert found == pytest.approx(
+        (some.price.mean(), (some.site == "south").mean()), rel=0.02, abs=0.05
+    )
+    drawn = flow.sample_frame(100, pd.DataFrame({"site": ["north", None], "staff": [None, 2]}))
+    assert not drawn.duplicated().any()
+
+
+def test_unnamed_columns_of_a_marginal_are_in_the_order_asked(flows):
+    flow, rows = flows["any-order"], shops(3)
+    found = flow.log_prob(rows[["price", "size"]].to_numpy(), columns=["price", "size"])
+    assert torch.equal(found, flow.log_prob(rows, columns=["size", "price"]))
+
+
+def test_the_sampler_keeps_the_rules():
+    rows = shops(600).assign(warm=lambda rows: rows.site == "south")
+    flow = flowzoo.fit(
+        rows, "maf", overrides={"trainer.max_steps": 2, "model.depth": 1}, progress=False
+    )
+    assert flow.predict({"warm": True, "size": 1.0}, "site").site_p_south[0] > 0.99
+
+
 def test_fill_keeps_the_frame_and_leaves_no_possible_row_empty(flow):
     rows = shops(6, 3).astype({"site": "category", "size": "float32", "staff": "Int64"})
     rows = rows.set_axis(list("abcdef")).assign(note="x")
@@ -130,8 +161,11 @@ def test_fill_keeps_the_frame_and_leaves_no_possible_row_empty(flow):
     rows.loc["d", ["size", "site"]] = -99, None
     rows.loc["e", ["price", "size"]] = 300.5, None
     before = rows.copy()
-    with pytest.warns(UserWarning, match="Row 5: left empty, because 'price' is outside"):
+    with pytest.warns(UserWarning) as said:
         filled = flow.fill(rows)
+    remarks = " ".join(str(warning.message) for warning in said)
+    assert "Row 5: left empty, because 'price' is outside" in remarks
+    assert "Row 4: the answer is a guess, since 'size' lies beyond" in remarks
     pd.testing.assert_frame_equal(rows, before)
     pd.testing.assert_frame_equal(filled.where(rows.notna()), rows)
     assert (filled.isna().any(axis=1).tolist(), filled.price["b"] % 1) == (
@@ -149,6 +183,9 @@ def test_fill_keeps_the_frame_and_leaves_no_possible_row_empty(flow):
         (lambda f: f.predict(shops(2), "price", (5, 95)), "between 0 and 1"),
         (lambda f: f.predict(shops(2).add_prefix("my"), "price"), "no column 'site'"),
         (lambda f: f.sample_frame(2, {"site": "soth"}), "Did you mean 'south'"),
+        (lambda f: f.sample_frame(2, pd.DataFrame({"site": ["soth"]})), "Did you mean 'south'"),
+        (lambda f: f.sample_frame(2, pd.Series({"site": "west", "prices": 3})), "meant as 'price'"),
+        (lambda f: f.log_prob({"site": "soth"}, columns="site"), "Did you mean 'south'"),
         (lambda f: f.sample_frame(2, {"price": 0.5}), "whole numbers"),
         (lambda f: f.sample_frame(2, {"size": None}), "never was in training"),
         (lambda f: f.log_prob(shops(2), columns=["sise"]), "Did you mean 'size'"),
@@ -180,6 +217,7 @@ def test_the_commands_write_what_python_gives(cli, flows, monkeypatch):
     assert (found.shape, "Is 'sizes' meant as 'size'?" in said) == ((50, 6), True)
     marginal = table("score", "few.csv", "--columns", "site")[0].log_prob
     np.testing.assert_allclose(marginal, flow.log_prob(rows, columns="site"), atol=1e-5)
+    rows[["site", "id"]].to_csv("few.csv", index=False)
     drawn = table("sample", "--given", "site=west,price=310", "-n", 7)[0]
     assert drawn[["site", "price"]].to_numpy().tolist() == [["west", 310]] * 7
     assert (
@@ -193,13 +231,16 @@ def test_the_commands_write_what_python_gives(cli, flows, monkeypatch):
 
 def test_the_parts_of_a_known_total_add_up():
     a, b, c = np.random.default_rng(0).normal(50, [[3], [6], [2]], (3, 1000)).round()
-    frame = pd.DataFrame({"a": a, "b": b, "c": c, "total": a + b + c})
+    frame = pd.DataFrame({"a": a, "b": b, "c": c, "total": a + b + c, "dose": [0.1, 2.5] * 500})
     flow = flowzoo.fit(frame, overrides={"trainer.max_steps": 30}, progress=False)
     assert "copy" in [kind for _, kind, _ in flow.codec.summary()]
     for known in ({"c": 50, "total": 160}, {"a": 50, "total": 160}, {"b": 50, "total": 155}):
         for filled in (flow.fill(known), flow.fill(known, 200)):
             assert (filled.a + filled.b + filled.c == filled.total).all()
     drawn = flow.sample_frame(300, {"c": 50, "total": 160})
+    assert set(drawn.dose) == {0.1, 2.5}
+    with pytest.raises(FlowzooError, match="puts 'b' beyond"):
+        flow.sample_frame(1, {"a": 50, "c": 50, "total": 60})
     assert (drawn.b.mean(), drawn.b.std()) == pytest.approx((58, 2.7), abs=0.9)
     assert flow.predict({"a": 40, "b": 50, "c": 52}, "total")["total_q0.05"][0] == 142
     assert flow.predict({"a": 40, "c": 52, "total": 150}, "b").b_mean[0] == pytest.approx(58)
