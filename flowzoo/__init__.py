@@ -13,8 +13,12 @@ _HOMES = {
     "errors": ["FlowzooError"],
     "flow.autoregressive": ["Autoregressive"],
     "flow.bending": ["choose_bend"],
+    "flow.box": ["Box"],
     "flow.chain": ["Chain", "MakeLayers"],
-    "flow.contracts": ["ALL", "Conditioner", "Layer", "Map", "MaskedConditioner", "Prior", "Shape"],
+    "flow.contracts": [
+        *("ALL", "Conditioner", "Layer", "Map", "MaskedConditioner"),
+        *("Prior", "Shape", "Summary"),
+    ],
     "flow.coupling": ["Coupling"],
     "flow.flow": ["Flow"],
     "flow.precision": ["KeepsPrecision"],
@@ -38,9 +42,19 @@ if TYPE_CHECKING:
     from flowzoo.errors import FlowzooError
     from flowzoo.flow.autoregressive import Autoregressive
     from flowzoo.flow.bending import choose_bend
+    from flowzoo.flow.box import Box
     from flowzoo.flow.chain import Chain, MakeLayers
     from flowzoo.flow.coarse import coarse
-    from flowzoo.flow.contracts import ALL, Conditioner, Layer, Map, MaskedConditioner, Prior, Shape
+    from flowzoo.flow.contracts import (
+        ALL,
+        Conditioner,
+        Layer,
+        Map,
+        MaskedConditioner,
+        Prior,
+        Shape,
+        Summary,
+    )
     from flowzoo.flow.coupling import Coupling
     from flowzoo.flow.flow import Flow
     from flowzoo.flow.precision import KeepsPrecision

@@ -15,7 +15,7 @@ from flowzoo.registry import entries
 
 FORMAT_VERSION = 2
 MODEL, CONFIG, HISTORY = "model.safetensors", "config.yaml", "history.csv"
-SAMPLES, REPORT = "samples.png", "report.html"
+SAMPLES, RANKS, REPORT = "samples.png", "ranks.png", "report.html"
 METRICS = "metrics.json"  # written last, so it marks a finished run
 CHECKPOINT, IDENTITY, LOCK = "checkpoints/last.ckpt", "checkpoints/run.json", "checkpoints/lock"
 
@@ -23,7 +23,7 @@ CHECKPOINT, IDENTITY, LOCK = "checkpoints/last.ckpt", "checkpoints/run.json", "c
 def _run_files() -> list[str]:
     """All that a run may write. Each diagnostic may draw a picture under its own name."""
     pictures = [f"{entry.name}.png" for entry in entries("diagnostic")]
-    return [MODEL, CONFIG, METRICS, HISTORY, SAMPLES, REPORT, CHECKPOINT, *pictures]
+    return [MODEL, CONFIG, METRICS, HISTORY, SAMPLES, RANKS, REPORT, CHECKPOINT, *pictures]
 
 
 def model_path(model: str | os.PathLike[str]) -> Path:

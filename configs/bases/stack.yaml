@@ -4,8 +4,11 @@ model:
   width: 128
   prior: normal
   scaling: robust
+  box: false   # start with a layer that knows the bounds and the periods
   layers:
-    - asinh
+    - if: ${model.box}
+      then: {repeat: 1, layers: [box, asinh]}
+      else: asinh
     - cholesky
     - repeat: ${model.depth}
       layers:

@@ -11,7 +11,7 @@ from flowzoo.config.settings import COLUMN_LISTS, SECTIONS, TEXT
 from flowzoo.config.yamlio import literal, parse_value, resolve
 from flowzoo.errors import FlowzooError, unknown
 
-MODEL_KEYS = ("name", "layers", "prior", "scaling", "weights")
+MODEL_KEYS = ("name", "layers", "prior", "scaling", "summary", "weights")
 """What the core reads in `model`. Every other key is a knob that the YAML itself refers to."""
 
 TEXT_LISTS = (*COLUMN_LISTS, "data.missing")

@@ -19,6 +19,7 @@ from flowzoo.config.settings import (
     WandbSettings,
     checked,
 )
+from flowzoo.config.summaries import AUTO, settled_summary
 from flowzoo.config.yamlio import literal, read_yaml, resolve
 from flowzoo.errors import FlowzooError, unknown
 from flowzoo.registry import complete, entries, find, problems
@@ -95,7 +96,9 @@ class Plan:
             name = self._default_model(facts)
         tree = _over_model(self.recipe, name, facts)
         _apply(tree, self.overrides)
-        return _checked(resolve(tree))
+        tree = resolve(tree)
+        tree["model"]["summary"] = settled_summary(tree["model"].get("summary"), facts)
+        return _checked(tree)
 
     def _default_model(self, facts: Facts) -> str:
         """The model that suits the data, unless the user sets a knob of the other alone."""
@@ -105,7 +108,7 @@ class Plan:
             (MIXED_MODEL, CONTINUOUS_MODEL) if facts.discrete else (CONTINUOUS_MODEL, MIXED_MODEL)
         )
         keys = [re.split(r"[.\[]", key)[1] for key in self.overrides if key.startswith("model.")]
-        knobs = {*self.recipe["model"], *keys}
+        knobs = {*self.recipe["model"], *keys} - {"summary"}
         if knobs & {"layers", "prior", "scaling"}:
             return CONTINUOUS_MODEL
         having = (name for name in names if knobs <= read_model_yaml(name, facts)["model"].keys())
@@ -154,11 +157,13 @@ def _apply(tree: dict[str, Any], overrides: Mapping[str, Any]) -> None:
 def _over_model(recipe: dict[str, Any], name: str | None, facts: Facts) -> dict[str, Any]:
     defaults = {
         "data": asdict(DataSettings()),
-        "model": {"name": "custom", "prior": "normal", "scaling": "standard"},
+        "model": {"name": "custom", "prior": "normal", "scaling": "standard", "summary": AUTO},
         "optim": asdict(OptimSettings()),
         "trainer": {"max_epochs": "auto"},
     }
     own_layers = "layers" in recipe["model"]
+    if own_layers:  # they were written for the context that the recipe gives them
+        recipe = merged({"model": {"summary": None}}, recipe)
     if name is None or (own_layers and all(entry.name != name for entry in entries("model"))):
         return merged(defaults, recipe)
     tree = merged(defaults, read_model_yaml(name, facts))

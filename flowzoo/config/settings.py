@@ -2,11 +2,13 @@
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass, field, fields, is_dataclass
+from dataclasses import dataclass, field, fields, is_dataclass, replace
 from typing import Annotated, Any, Literal, TypeVar
 
+from torch import Tensor
+
 from flowzoo.errors import FlowzooError, unknown
-from flowzoo.flow.codec import Codec
+from flowzoo.flow.codec import Codec, Pattern
 from flowzoo.registry import Count, Fraction, Positive, Range, check_options
 from flowzoo.registry.options import parameters
 
@@ -76,13 +78,21 @@ class WandbSettings:
 
 @dataclass(frozen=True)
 class Facts:
-    """What is known of the data. A model's YAML may choose its settings by these."""
+    """What is known of the data. A model's YAML may choose its settings by these.
+
+    Attributes:
+        given: several columns of a table are modelled, given others.
+        box: some modelled column has two bounds, or is circular.
+    """
 
     images: bool
     columns: float = math.inf
     rows: float = math.inf
     context: int = 0
     discrete: bool = False
+    given: bool = False
+    box: bool = False
+    pattern: Pattern = field(default_factory=Pattern)
 
     @classmethod
     def of(cls, codec: Codec, rows: float = math.inf) -> "Facts":
@@ -91,17 +101,36 @@ class Facts:
             images, math.prod(codec.smooth().shape), rows, codec.context, codec.smooth().discrete
         )
 
+    @classmethod
+    def of_training(cls, codec: Codec, rows: Tensor, context: Tensor | None) -> "Facts":
+        facts = replace(cls.of(codec, len(rows)), box=codec.boxed)
+        if context is None or facts.images:
+            return facts
+        pattern = codec.context_coder.pattern(rows, context)
+        return replace(facts, given=rows.shape[1] > 1, pattern=pattern)
+
 
 @dataclass(frozen=True)
 class When:
     images: bool | None = None
     discrete: bool | None = None
+    given: bool | None = None
+    box: bool | None = None
+    pattern: Literal["set", "series"] | None = None
     max_columns: float = math.inf
+    max_modelled: float = math.inf
     max_rows: float = math.inf
 
     def holds(self, facts: Facts) -> bool:
         small = facts.columns + facts.context <= self.max_columns and facts.rows <= self.max_rows
-        kinds = (self.images, facts.images), (self.discrete, facts.discrete)
+        small = small and facts.columns <= self.max_modelled
+        kinds = [
+            (self.images, facts.images),
+            (self.discrete, facts.discrete),
+            (self.given, facts.given),
+            (self.box, facts.box),
+            (self.pattern, facts.pattern.kind),
+        ]
         return small and all(wanted in (None, found) for wanted, found in kinds)
 
 

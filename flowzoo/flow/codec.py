@@ -1,6 +1,6 @@
 """The contract of a codec: what stands between a user's rows and the values that layers take."""
 
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 import torch
@@ -8,6 +8,7 @@ from torch import Tensor, nn
 from torch.distributions import constraints
 
 from flowzoo.errors import FlowzooError
+from flowzoo.flow.box import Box
 from flowzoo.flow.contracts import Shape
 from flowzoo.flow.precision import KeepsPrecision
 
@@ -38,6 +39,13 @@ class Fault(NamedTuple):
     empty: bool = False
 
 
+class Pattern(NamedTuple):
+    """What a context is made of: a "set" or a "series" of observations with `values` each."""
+
+    kind: Literal["set", "series"] | None = None
+    values: int = 1
+
+
 class ContextCoder(nn.Module):
     """Turns the `width` values that condition a row into the `size` that layers see."""
 
@@ -53,6 +61,14 @@ class ContextCoder(nn.Module):
         raise NotImplementedError
 
     def initialize(self, context: Tensor) -> None:
+        raise NotImplementedError
+
+    def pattern(self, rows: Tensor, context: Tensor) -> Pattern:
+        """What the training rows show of it."""
+        raise NotImplementedError
+
+    def repeat(self, values: int) -> None:
+        """Before `initialize`: the context is a row of like observations, each of `values`."""
         raise NotImplementedError
 
     def example(self) -> dict[str, str]:
@@ -73,12 +89,14 @@ class Codec(KeepsPrecision):
         discrete: whether some values have probabilities, and so no gradient.
         precision: of x and z, if it is not the flow's.
         noisy: whether training adds noise.
+        circular: whether a row may have several x, whose densities add up. See `windings`.
+        boxed: whether some values lie anywhere between two bounds, or on a circle.
     """
 
     medium: str
     given: list[Any]
     support: constraints.Constraint = constraints.real
-    discrete = noisy = False
+    discrete = noisy = circular = boxed = False
     precision: torch.dtype | None = None
 
     def __init__(self, row_shape: Shape, shape: Shape, context_coder: ContextCoder) -> None:
@@ -103,12 +121,23 @@ class Codec(KeepsPrecision):
         if context is not None:
             self.context_coder.initialize(context)
 
+    def fill_in(self, box: Box) -> None:
+        """Once fitted: tell a first layer of the bounds that x has opened."""
+
     def encode(self, rows: Tensor, noise: Noise = None) -> tuple[Tensor, Tensor]:
         """x, and what to add to its log-density to get that of the rows.
 
         A row that cannot occur has an infinite x, and one with an unknown value a NaN.
         """
         raise NotImplementedError
+
+    def windings(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        """Every x of `circular` rows, with its correction and the number of its row."""
+        raise NotImplementedError
+
+    def wrapped(self, rows: Tensor) -> Tensor:
+        """The rows with each circular value inside its period."""
+        return rows
 
     def decode(self, x: Tensor) -> Tensor:
         raise NotImplementedError

@@ -1,4 +1,4 @@
-"""What a layer, a map, a conditioner and a prior must do."""
+"""What a layer, a map, a conditioner, a summary and a prior must do."""
 
 import math
 from collections.abc import Generator
@@ -164,6 +164,34 @@ class MaskedConditioner(Conditioner):
         i = len(columns)
         known = torch.cat([*columns, torch.zeros_like(like[:, i:])], 1)
         return self(known, context)[:, i : i + 1]
+
+
+class Summary(Part):
+    """A network that turns a row's context into the `size` values that layers and prior take.
+
+    It is trained with the flow. Its `initialize` gets the codec's x and the context that it takes.
+
+    Args:
+        features: how many values a row has.
+        context: how many values condition each row. Numbers come standardized, and labels one-hot.
+
+    Attributes:
+        size: how many values it gives for each row.
+        footprint: values in the largest temporary tensor for one row, which sizes the chunks.
+        values: if the context is a row of like observations, how many numbers each has. They are
+            then all standardized alike.
+    """
+
+    size: int
+    values: int | None = None
+
+    def __init__(self, features: int, context: int) -> None:
+        super().__init__()
+        self.footprint = context
+
+    def forward(self, context: Tensor) -> Tensor:
+        """(rows, size), for a finite `context`, (rows, context)."""
+        raise NotImplementedError
 
 
 class Prior(nn.Module):

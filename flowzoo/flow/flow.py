@@ -11,12 +11,15 @@ from torch import Tensor, nn
 from torch.distributions import constraints
 
 from flowzoo.errors import FlowzooError
-from flowzoo.flow.chain import Chain, cut, rows_at_once
+from flowzoo.flow.box import Box
+from flowzoo.flow.chain import Chain, rows_at_once
 from flowzoo.flow.codec import Codec, as_tensor
-from flowzoo.flow.contracts import Layer, Part, Prior
+from flowzoo.flow.contracts import Layer, Part, Prior, Summary
 from flowzoo.flow.distribution import FlowDistribution
 from flowzoo.flow.saving import write_model
+from flowzoo.flow.summarizing import summarized
 from flowzoo.flow.support import elementwise, outside
+from flowzoo.flow.windings import summed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -38,6 +41,7 @@ class Flow(nn.Module):
         layers: from the data's side to the prior's.
         prior: the distribution of z.
         architecture: the specs that the layers and the prior were made from, for the model file.
+        summary: what the context passes through, before the layers and the prior take it.
     """
 
     initialized: Tensor
@@ -48,11 +52,13 @@ class Flow(nn.Module):
         layers: Sequence[Layer],
         prior: Prior,
         architecture: dict[str, Any] | None = None,
+        summary: Summary | None = None,
     ) -> None:
         super().__init__()
         self.codec, self.prior, self.architecture = codec, prior, architecture
         self.features = math.prod(codec.shape)
-        context = torch.zeros(1, codec.context_coder.size) if codec.context else None
+        self.summary = summary
+        context = torch.zeros(1, (summary or codec.context_coder).size) if codec.context else None
         latent = prior(context)
         self.support = elementwise(latent.support)
         self.has_rsample = latent.has_rsample or not list(prior.parameters())
@@ -139,7 +145,11 @@ class Flow(nn.Module):
         return x.to(self.codec.precision or self.dtype)
 
     def encode_context(self, context: Tensor | None) -> Tensor | None:
-        return None if context is None else self.codec.context_coder(context).to(self.dtype)
+        """What the layers and the prior take, from a checked context."""
+        if context is None:
+            return None
+        coded = self.codec.context_coder(context).to(self.dtype)
+        return coded if self.summary is None else summarized(self.summary, coded)
 
     def transform(self, x: Tensor, context: Tensor | None = None) -> tuple[Tensor, Tensor]:
         """z and log |det ∂z/∂x|."""
@@ -168,6 +178,8 @@ class Flow(nn.Module):
     def initialize(self, rows: Tensor, context: Tensor | None = None) -> None:
         """Fit the codec, and then each layer in turn, to training rows in random order."""
         self.codec.initialize(rows, context)
+        if isinstance(box := getattr(next(iter(self.layers), None), "box", None), Box):
+            self.codec.fill_in(box)
         self._visit("initialize", rows, context, int(min(self.layers.sample_rows, len(rows))))
         self.initialized.fill_(True)
 
@@ -255,9 +267,10 @@ class Flow(nn.Module):
         for part in rows[:count].split(self.chunk_rows):
             noise = torch.rand(len(part), *self.codec.shape, generator=generator).to(self.device)
             parts.append(self.cast(self.codec.encode(part.to(self.device), noise)[0]))
-        context = cut(context, 0, count)
-        context = self.encode_context(None if context is None else context.to(self.device))
-        self.layers.visit(step, torch.cat(parts), context)
+        x, context = torch.cat(parts), None if context is None else context[:count].to(self.device)
+        if step == "initialize" and self.summary is not None and context is not None:
+            self.summary.initialize(x, self.codec.context_coder(context).to(self.dtype))
+        self.layers.visit(step, x, self.encode_context(context))
 
     def _over_data(self, compute: Compute, data: Any, context: Any) -> Tensor:
         rows, context = self.codec.check(data), self.codec.context_coder.check(context, data)
@@ -303,8 +316,18 @@ class Flow(nn.Module):
         return whole[:count].reshape(batch + whole.shape[1:])
 
     def _log_prob(self, rows: Tensor, context: Tensor | None) -> Tensor:
-        x, correction = self.codec.encode(rows)
-        x, context, missing, unusable = _finite(self.cast(x), self.encode_context(context))
+        context = self.encode_context(context)
+        if not self.codec.circular:
+            return self._scored(*self.codec.encode(rows), context)
+        x, correction, owner = self.codec.windings(rows)
+        parts = [
+            self._scored(x[at], correction[at], None if context is None else context[owner[at]])
+            for at in torch.arange(len(x), device=x.device).split(self.chunk_rows)
+        ]
+        return summed(torch.cat(parts), owner, len(rows))
+
+    def _scored(self, x: Tensor, correction: Tensor, context: Tensor | None) -> Tensor:
+        x, context, missing, unusable = _finite(self.cast(x), context)
         log_prob = (self.density(x, context) + correction).to(self.dtype)
         return log_prob.masked_fill(unusable, -torch.inf).masked_fill(missing, torch.nan)
 

@@ -32,6 +32,8 @@ def write_model(flow: Any, path: Path, half: bool = False) -> None:
     used = set(names_in("prior", flow.architecture["prior"]))
     for layer in flow.architecture["layers"]:
         used.update(names_in("layer", layer))
+    if "summary" in flow.architecture:
+        used.update(names_in("summary", flow.architecture["summary"]))
     tensors = {name: value.cpu().contiguous() for name, value in flow.state_dict().items()}
     for name, part in flow.named_modules() if half else ():
         if isinstance(part, nn.Linear | nn.Conv2d) and part.weight.abs().max() < LARGEST_HALF:

@@ -49,7 +49,7 @@ class Registry:
         if not (hooks := manager.get_hookcallers(plugin)):
             raise FlowzooError("The plugin has no hook. Mark each with @flowzoo.hookimpl.")
         for hook in hooks:
-            kind = hook.name.removeprefix("flowzoo_").removesuffix("s")
+            kind = re.sub("ies$", "y", hook.name.removeprefix("flowzoo_")).removesuffix("s")
             for result in hook():
                 if kind == "weight":
                     found.append(("manifest", str(result), Path(result)))

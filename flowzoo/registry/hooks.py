@@ -15,6 +15,7 @@ KINDS = {
     "map": 1,
     "conditioner": 4,
     "prior": 2,
+    "summary": 2,
     "quadrature": 1,
     "dataset": 0,
     "objective": 2,
@@ -39,6 +40,10 @@ class Hooks(Protocol):
     @hookspec
     def flowzoo_priors(self) -> dict[str, type]:
         """Subclasses of `flowzoo.Prior`, by name."""
+
+    @hookspec
+    def flowzoo_summaries(self) -> dict[str, type]:
+        """Subclasses of `flowzoo.Summary`, by name."""
 
     @hookspec
     def flowzoo_quadratures(self) -> dict[str, type]:

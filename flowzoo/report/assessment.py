@@ -8,6 +8,7 @@ from torch import Tensor
 from flowzoo.data.dataset import Rows, RunData
 from flowzoo.flow.flow import Flow
 from flowzoo.report import checks, verdicts
+from flowzoo.report.ranks import Ranks, rank
 from flowzoo.report.rows import at_random, effective_count, merged, weights
 from flowzoo.report.samples import Findings, check_samples
 
@@ -25,6 +26,7 @@ class Assessment(NamedTuple):
     calibration: dict[str, Any]
     findings: Findings
     verdicts: dict[str, verdicts.Verdict]
+    ranks: Ranks | None
 
     def summary(self) -> dict[str, Any]:
         """The `report` of metrics.json."""
@@ -36,7 +38,7 @@ class Assessment(NamedTuple):
             "nearer_to_training": found.nearness.nearer,
             "copies": found.nearness.copies,
         }
-        summary: dict[str, Any] = {}
+        summary: dict[str, Any] = self.ranks.figures() if self.ranks else {}
         for name, figure in figures.items():
             summary |= {name: figure.value, f"{name}_stderr": figure.error} if figure else {}
         return summary | {
@@ -65,4 +67,6 @@ def assess(flow: Flow, data: RunData, metrics: dict[str, Any]) -> Assessment:
         "calibration": verdicts.calibration(calibration["coverage"], calibration["rows"]),
         "round_trip": verdicts.round_trip(checks.round_trip_error(flow, tried[:ROUND_TRIP_ROWS])),
     }
-    return Assessment(held, scores, baseline, calibration, findings, found)
+    if ranks := rank(flow, usable):
+        found |= ranks.verdicts()
+    return Assessment(held, scores, baseline, calibration, findings, found, ranks)

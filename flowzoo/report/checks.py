@@ -92,7 +92,7 @@ def round_trip_error(flow: Flow, rows: Rows) -> float:
     A cell that became or stopped being empty counts as infinite.
     """
     exact = copy.deepcopy(flow).double()
-    before = rows.values.double()
+    before = flow.codec.wrapped(rows.values.double())
     after = exact.decode(exact.encode(rows.values, rows.context), rows.context).double()
     spread = (before - before.nanmean(0)).square().nanmean(0).sqrt().nan_to_num(0)
     unit = torch.where(spread > 0, spread, 1)

@@ -21,6 +21,7 @@ from flowzoo.registry import entries
 from flowzoo.report import pictures
 from flowzoo.report.assessment import Assessment
 from flowzoo.report.evaluation import describe
+from flowzoo.report.ranks_figure import CAPTION, ranks_figure
 from flowzoo.report.samples import Findings
 
 LEAST_LIKELY, MOST_RULES = 10, 20
@@ -38,6 +39,9 @@ def write_report(
 ) -> None:
     """`share_samples` gets a way to draw a picture that shows none of the user's rows."""
     sections = {"Data and samples": _draw(flow, found.findings, folder, share_samples)}
+    if found.ranks:
+        write_png(picture := png(ranks_figure(found.ranks)), folder / runfolder.RANKS)
+        sections["Coverage and ranks"] = _picture(picture) + _text(CAPTION)
     if blamed := found.findings.detection.blamed:
         lines = [(name, f"{lost:.3f}") for name, lost in blamed.items()]
         sections["What gives the samples away"] = _table(lines, ("", "AUC lost by shuffling it"))

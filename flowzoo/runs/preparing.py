@@ -44,7 +44,7 @@ def prepare(
             f"The trained model could never sample these rows: {reason}. Fit a new model instead."
         )
     data = replace(data, train=replace(data.train, values=data.codec.tamed(data.train.values)))
-    facts = Facts.of(data.codec, len(data.train))
+    facts = Facts.of_training(data.codec, data.train.values, data.train.context)
     config = settled(plan.for_data(facts), facts)
     if trained is None:
         codec = media.medium(data.codec.medium).codec_for(data.codec, config)

@@ -37,6 +37,8 @@ class Column:
         blur: by how much to spread a column that others all but determine.
         dates: how a date is spelt, as the arguments of `Dates`.
         cycles: a date's weekday, hour or month has probabilities of its own.
+        period: the two values at which a circular column meets itself. Its bounds and its fence are
+            then those of the longer stretch that `Circles` unrolls it onto.
         stored: its type in the Parquet file that it came from, if samples can keep that.
         dtype, label: its type in a DataFrame, and its label there if that is not text.
     """
@@ -66,10 +68,13 @@ class Column:
     dtype: str = ""
     label: Any = None
     stored: str = ""
+    period: list[float] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if self.span and not 0 <= self.span[1] - self.span[0] <= MOST_COUNTED:
             raise ValueError(f"the span of '{self.name}' is too wide")
+        if self.period and not self.period[0] < self.period[1]:
+            raise ValueError(f"the period of '{self.name}' is empty")
 
     @property
     def pooled(self) -> bool:
@@ -118,12 +123,14 @@ class Column:
             terms = [f"{weight:.6g} × {name}" for name, weight in self.terms.items()]
             return " + ".join([*terms, f"{self.offset:.6g}"] if self.offset else terms)
         words = [{"integer": "whole numbers", "date": "dates"}.get(self.kind, "numbers")]
+        if self.period:
+            return f"{words[0]} from {self.period[0]:.6g} round to {self.period[1]:.6g}"
         words += [] if self.low is None else [f"from {self.shown(self.low)}"]
         words += [] if self.high is None else [f"up to {self.shown(self.high)}"]
         return " ".join(words)
 
     def details(self) -> str:
-        parts = [self.domain()] if self.kind != "continuous" else []
+        parts = [self.domain()] if self.kind != "continuous" or self.period else []
         parts += [f"also exactly {self._some(self.atoms)}"] if self.atoms else []
         if self.dates:
             parts += [f"in steps of {Dates(**self.dates).duration(self.step)}"] if self.step else []

@@ -1,5 +1,6 @@
 """Given columns as the context that layers and priors see. An image's class is such a column."""
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -8,26 +9,28 @@ import torch
 from torch import Tensor
 
 from flowzoo.errors import FlowzooError, unknown
-from flowzoo.flow.codec import ContextCoder, as_tensor
+from flowzoo.flow.codec import ContextCoder, Pattern, as_tensor
 from flowzoo.tables import frames
 from flowzoo.tables.columns import Column, level_index, plain_columns
+from flowzoo.tables.patterns import find_pattern
 from flowzoo.tables.scaler import Scaler
 
 
 class GivenColumns(ContextCoder):
     """Numbers are standardized and categories one-hot, and an empty cell gets a flag of its own.
 
-    An empty cell that was not expected stays NaN, and an unknown category becomes infinite.
-    Without `given` columns, the context is `unnamed` plain numbers.
+    A circular value is its cosine and its sine. An empty cell that was not expected stays NaN, and
+    an unknown category becomes infinite. Without `given` columns, the
+    context is `unnamed` plain numbers.
     """
 
     def __init__(self, given: list[Column], unnamed: int) -> None:
         super().__init__()
         self.given, self.columns = given, given or plain_columns(unnamed)
-        self.width = len(self.columns)
+        self.width = self.observed = len(self.columns)
         self.scaler = Scaler(self.width)
-        self.plain = not any(column.levels or column.missing for column in given)
-        self.size = sum((len(column.levels) or 1) + column.missing for column in self.columns)
+        self.plain = not any(c.levels or c.missing or c.period for c in given)
+        self.size = sum((len(c.levels or c.period) or 1) + c.missing for c in self.columns)
 
     def check(self, context: Any, data: Any = None) -> Tensor | None:
         context = self._by_name(context, data) if self.given else context
@@ -92,8 +95,28 @@ class GivenColumns(ContextCoder):
             for column, center in zip(self.given, self.scaler.center, strict=False)
         }
 
+    def pattern(self, rows: Tensor, context: Tensor) -> Pattern:
+        return find_pattern(rows, context) if self.plain else Pattern()
+
+    def repeat(self, values: int) -> None:
+        for column in self.given:
+            if column.levels or column.missing or column.period:
+                raise FlowzooError(
+                    f"This summary takes plain numbers, but the given column '{column.name}' has "
+                    "labels, empty cells or a period. Drop it, or set model.summary=mlp."
+                )
+        if self.width % values:
+            raise FlowzooError(
+                f"The {self.width} given columns are no whole number of observations with {values} "
+                "values each. Change model.summary.values."
+            )
+        self.observed = values
+
     def initialize(self, context: Tensor) -> None:
-        self.scaler.initialize(context, "standard")
+        observations = Scaler(self.observed).to(self.scaler.center.device)
+        observations.initialize(context.reshape(-1, self.observed), "standard")
+        for name, fitted in observations.named_buffers():
+            self.scaler.get_buffer(name).copy_(fitted.repeat(self.width // self.observed))
 
     def forward(self, context: Tensor) -> Tensor:
         context = context if context.is_floating_point() else context.double()
@@ -107,6 +130,9 @@ class GivenColumns(ContextCoder):
                 places = torch.arange(len(column.levels), device=raw.device)
                 hot = level_index(raw, column) == places
                 part = hot.double().masked_fill(~hot.any(1, keepdim=True), torch.inf)
+            elif column.period:
+                angle = raw.double() * (math.tau / (column.period[1] - column.period[0]))
+                part = math.sqrt(2) * torch.cat([angle.cos(), angle.sin()], 1)
             parts.append(part.masked_fill(raw.isnan(), 0 if column.missing else torch.nan))
             if column.missing:
                 parts.append(raw.isnan().double())

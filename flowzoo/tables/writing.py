@@ -33,10 +33,15 @@ def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> No
         raise FlowzooError(f"This model is conditional. Add {example}.")
     context, count = codec.context_coder.check(given), USUAL_SAMPLES if n is None else n
     if job.output and job.ending == ".png":
-        from flowzoo.tables.pictures import table_figure
+        from flowzoo.tables import corner, pictures
 
-        rows = flow.sample(min(max(count, 2), MOST_PICTURED), context, temperature)
-        write_png(png(table_figure(flow, None, Rows(rows))), job.output)
+        if context is None and len(codec.columns) <= 2:  # their picture shows the density too
+            rows = flow.sample(min(max(count, 2), MOST_PICTURED), context, temperature)
+            figure = pictures.table_figure(flow, None, Rows(rows))
+        else:
+            count = corner.USUAL_SAMPLES if n is None else min(max(n, 2), MOST_PICTURED)
+            figure = corner.corner_figure(codec.columns, flow.draw(count, context, temperature))
+        write_png(png(figure), job.output)
         return
 
     def frames() -> Iterator[Any]:

@@ -51,6 +51,8 @@ def check_jacobian(flow: Flow) -> None:
     flow = _exact(flow)
     rows = torch.cat([_rows(flow, 3, 0.5), _rows(flow, 3), _rows(flow, 2, 8)])
     x, context = flow.codec.encode(rows)[0].double(), _contexts(flow, len(rows))
+    if flow.summary is not None:
+        context = flow.summary(context).detach()
     for layer in flow.layers:
         name = type(layer).__name__
         y, log_det = layer(x, context)

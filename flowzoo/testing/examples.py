@@ -12,6 +12,8 @@ from flowzoo.media import plain_codec
 from flowzoo.registry import entries, find
 from flowzoo.testing.checks import check_flow, check_reload, seeded
 
+SUMMARIZED = 24  # values of a summary's context
+
 
 @torch.no_grad()
 def randomize(flow: Flow, seed: int = 0, strength: float = 0.4) -> Flow:
@@ -42,7 +44,7 @@ def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) 
     """A small randomized flow that uses one component.
 
     Args:
-        kind: "layer", "map", "conditioner", "prior" or "quadrature".
+        kind: "layer", "map", "conditioner", "prior", "summary" or "quadrature".
         spec: the component's name, or `{"name": ..., option: value}`.
         shape: the number of columns, or an image's (channels, height, width).
         context: how many values condition each row.
@@ -57,11 +59,12 @@ def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) 
         layer = spec
     elif kind == "quadrature":
         layer["map"] = {"name": "integrated-knots", "quadrature": spec}
-    elif kind != "prior":
+    elif kind not in ("prior", "summary"):
         layer[kind] = spec
     if kind == "conditioner" and not issubclass(find(kind, name).value, MaskedConditioner):
         layer |= {"name": "coupling", "mask": "channels"}
     prior = spec if kind == "prior" else "normal"
+    summary = spec if kind == "summary" else None
     # A conditioner may refuse all maps but its own.
     others = [{"map": entry.name} for entry in entries("map")] if kind == "conditioner" else []
     refusals = []
@@ -69,7 +72,9 @@ def flow_around(kind: str, spec: Any, shape: int | Shape = 2, context: int = 0) 
         layers = [layer | change if change else layer]
         codec = plain_codec((shape,) if isinstance(shape, int) else shape, context)
         try:
-            architecture = check_architecture({"name": name, "layers": layers, "prior": prior})
+            architecture = check_architecture(
+                {"name": name, "layers": layers, "prior": prior, "summary": summary}
+            )
             with seeded():
                 return randomize(assemble(architecture, codec))
         except FlowzooError as error:
@@ -83,13 +88,17 @@ def check_component(
     """Run every check on small flows around one component, and return those flows.
 
     Args:
-        kind: "layer", "map", "conditioner", "prior" or "quadrature".
+        kind: "layer", "map", "conditioner", "prior", "summary" or "quadrature".
         spec: the component's name, or `{"name": ..., option: value}`.
-        shapes: each is tried without a context, and the last with one too.
+        shapes: each is tried without a context, and the last with one too. A summary always has
+            a context, of 24 values.
         reload: whether to run `check_reload`, which needs a plugin with an entry point.
     """
-    flows = [flow_around(kind, spec, shape) for shape in shapes]
-    flows.append(flow_around(kind, spec, shapes[-1], context=3))
+    if kind == "summary":
+        flows = [flow_around(kind, spec, shape, SUMMARIZED) for shape in shapes]
+    else:
+        flows = [flow_around(kind, spec, shape) for shape in shapes]
+        flows.append(flow_around(kind, spec, shapes[-1], context=3))
     for flow in flows:
         check_flow(flow)
     if kind == "quadrature":

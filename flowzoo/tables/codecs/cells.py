@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flowzoo.flow.codec import Fault
 from flowzoo.flow.precision import KeepsPrecision
+from flowzoo.tables.codecs.circles import Circles
 from flowzoo.tables.columns import Column, level_index
 
 
@@ -38,7 +39,7 @@ class Cells(KeepsPrecision):
 
     def __init__(self, columns: list[Column]) -> None:
         super().__init__()
-        self.columns = columns
+        self.columns, self.circles = columns, Circles(columns)
         # A copy is empty exactly when one of its sources is, so it needs no state.
         self.stateful = [i for i, c in enumerate(columns) if (c.atoms or c.missing) and not c.terms]
         self.copies = [i for i, c in enumerate(columns) if c.terms]
@@ -73,7 +74,7 @@ class Cells(KeepsPrecision):
 
     def sort(self, rows: Tensor) -> Sorted:
         rows = rows if rows.is_floating_point() else rows.double()
-        empty, values = rows.isnan(), rows.to(torch.float64, copy=True)
+        empty, values = rows.isnan(), self.circles.main(rows.to(torch.float64, copy=True))
         for i in self.numbered:
             values[:, i] = level_index(rows[:, i], self.columns[i])
         # Compared in the rows' own precision, so that float32's 0.1 is float64's.
@@ -121,6 +122,7 @@ class Cells(KeepsPrecision):
     def restore(self, values: Tensor, states: Tensor) -> Tensor:
         """The rows, from ordinary values that may still hold their noise, and states."""
         rows = torch.where(self.whole, values.round() + 0.0, values).clamp(self.low, self.high)
+        rows = self.circles.wrapped(rows)
         for i in self.numbered:
             rows[:, i] = rows.new_tensor(self.columns[i].levels)[rows[:, i].nan_to_num().long()]
         special = self.specials.T.gather(0, states.long())

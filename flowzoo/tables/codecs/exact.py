@@ -8,6 +8,7 @@ from torch import Tensor
 
 from flowzoo.flow.codec import Noise
 from flowzoo.flow.contracts import Layer, Shape
+from flowzoo.tables.codecs.circles import Circles
 from flowzoo.tables.codecs.spread import SpreadCodec
 from flowzoo.tables.codecs.table import UNLIKELY, Layout, TableCodec
 from flowzoo.tables.codecs.variables import Variables
@@ -87,6 +88,7 @@ class ExactCodec(TableCodec):
             i for i, c in enumerate(self.columns) if c.levels and i not in {*self.varying}
         ]
         self.variables = Variables([self.columns[i] for i in self.varying], layout.rules)
+        self.circles = Circles([self.columns[i] for i in self.varying])
         self.shape = _TableShape((len(self.variables.stated) + len(self.variables.numbered),))
         self.shape.variables, self.alone = self.variables, alone
         self.discrete = self.discrete or self.forms.rounds
@@ -101,33 +103,39 @@ class ExactCodec(TableCodec):
     def smooth(self) -> SpreadCodec:
         return SpreadCodec(self.layout, "robust")
 
-    def placed(self, rows: Tensor, noise: Tensor) -> tuple[Tensor, Tensor]:
+    def placed(
+        self, rows: Tensor, noise: Tensor, other: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         """x for any rows, and the log-density of the noise that stands in for numbers."""
         variables, whole = self.variables, rows.double()
         if rows.dtype != torch.float64:  # float32's 0.1 is the level 0.1
             states = variables.states(rows[:, self.varying])
             worth = variables.worth[states.minimum(variables.last) + variables.first]
             whole[:, self.varying] = worth.where(worth.isfinite(), whole[:, self.varying])
-        states, numbers = variables.cells(self.forms.on_steps(whole)[:, self.varying])
         _, of_states, of_numbers = variables.split(
             noise.double().clamp(LEAST_NOISE, 1 - LEAST_NOISE)
         )
+        whole = self.forms.on_steps(whole)[:, self.varying]
+        whole, log_chance = self.circles.unrolled(whole, of_numbers, other)
+        states, numbers = variables.cells(whole)
         ordinary, counted = variables.kinds(states)
         normal = torch.special.ndtri(of_numbers)
         numbers = (numbers + of_numbers * counted).where(ordinary, normal)
-        log_noise = (normal.square() + math.log(math.tau)) / -2 * ~ordinary
+        log_noise = (normal.square() + math.log(math.tau)) / -2 * ~ordinary + log_chance
         return variables.joined(states + of_states, numbers), log_noise[:, variables.numbered].sum(
             1
         )
 
-    def encode(self, rows: Tensor, noise: Noise = None) -> tuple[Tensor, Tensor]:
+    def encode(
+        self, rows: Tensor, noise: Noise = None, other: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         rows = rows if rows.is_floating_point() else rows.double()
         trained_on = self.training and isinstance(noise, Tensor)
         if noise is None and not self.alone:
             noise = self.own_noise(rows)
         elif not isinstance(noise, Tensor):
             noise = rows.new_full((len(rows), *self.shape), 0.5)
-        x, log_noise = self.placed(rows, noise)
+        x, log_noise = self.placed(rows, noise, other)
         if trained_on:  # those rows have been checked
             return x, -log_noise
         cells = self.cells.sort(rows)
@@ -141,7 +149,7 @@ class ExactCodec(TableCodec):
         rows[:, self.varying] = values.masked_fill(new, UNKNOWN_LEVEL)
         for i in self.constant:
             rows[:, i] = self.columns[i].points[0]
-        return self.polished(self.cells.with_copies(rows))
+        return self.polished(self.cells.with_copies(self.wrapped(rows)))
 
     def decode(self, x: Tensor) -> Tensor:
         states, _, numbers = self.variables.split(x.double().nan_to_num())

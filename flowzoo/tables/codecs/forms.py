@@ -42,7 +42,7 @@ class Forms(KeepsPrecision):
         super().__init__()
         self.rounds = any(column.rounded for column in columns)
         self.states = States(columns, minor=True)
-        ends = [limits(c) if c.fence else (-math.inf, math.inf) for c in columns]
+        ends = [limits(c) if c.fence and not c.period else (-math.inf, math.inf) for c in columns]
         vectors = {
             "step": [c.step if c.rounded else 0 for c in columns],
             "origin": [c.origin for c in columns],

@@ -6,8 +6,10 @@ from typing import Any
 import torch
 from torch import Tensor
 
+from flowzoo.flow.box import Box
 from flowzoo.flow.codec import Noise
 from flowzoo.tables.codecs.cells import Sorted
+from flowzoo.tables.codecs.circles import Circles
 from flowzoo.tables.codecs.edges import Edge
 from flowzoo.tables.codecs.gaussian import Gaussian
 from flowzoo.tables.codecs.levels import Levels
@@ -45,7 +47,7 @@ class SpreadCodec(TableCodec):
         self.shape = (len(self.owners),)
         self.groups = [len(cells.stateful), len(counted), len(numbers)]
         widths = [_smoothing(columns[i]) for i in numbers]
-        self.noisy = self.discrete or any(widths)
+        self.noisy = self.discrete or self.circular or any(widths)
         self.plain = not self.noisy and all(c.kind == "continuous" for c in columns)
 
         levelled, plain = [columns[i] for i in counted], [columns[i] for i in numbers]
@@ -64,7 +66,7 @@ class SpreadCodec(TableCodec):
         self.upper = Edge(
             {i: c.high + units[i] / 2 for i, c in enumerate(plain) if c.high is not None}, -1
         )
-        self.scaler = Scaler(len(numbers))
+        self.circles, self.scaler = Circles(plain), Scaler(len(numbers))
         self.filler = Gaussian(sum(self.groups[1:]) if cells.stateful else 0)
         vectors = {
             "unit": units,
@@ -94,24 +96,51 @@ class SpreadCodec(TableCodec):
         if self.cells.stateful:
             self.filler.initialize(self.place(cells, noise, self.step)[0][:, self.groups[0] :])
 
+    def fill_in(self, box: Box) -> None:
+        uppers = self.upper.index.tolist()
+        for lower, i in enumerate(self.lower.index.tolist()):
+            if i not in uppers:
+                continue
+            column, upper, at = self.columns[self.numbers[i]], uppers.index(i), i - self.groups[2]
+            low, center, scale = (
+                self.lower.bound[lower],
+                self.scaler.center[i],
+                self.scaler.scale[i],
+            )
+            box.bounded[at], box.low[at] = True, (low - center) / scale
+            box.width[at] = (self.cells.high[self.numbers[i]] + self.unit[i] / 2 - low) / scale
+            box.top[at] = (self.upper.bound[upper] - center) / scale
+            box.softness[0, at] = self.lower.softness[lower] / scale
+            box.softness[1, at] = self.upper.softness[upper] / scale
+            box.period[at] = (column.period[1] - column.period[0] if column.period else 0) / scale
+
     def _indices(self, cells: Sorted) -> Tensor:
         return torch.cat([cells.states, cells.values[:, self.counted] - self.first], 1)
 
     def place(
-        self, cells: Sorted, noise: Tensor, width: Tensor, exact: bool = False
+        self,
+        cells: Sorted,
+        noise: Tensor,
+        width: Tensor,
+        exact: bool = False,
+        other: Tensor | None = None,
     ) -> tuple[Tensor, Tensor]:
         """x, with NaN for the value of a cell that is not ordinary, and the log-slopes."""
         index, numbers = self._indices(cells), cells.values[:, self.numbers]
         absent = torch.cat([index, numbers], 1).isnan()
         levels, log_levels = self.levels(index.nan_to_num(), noise[:, : index.shape[1]])
+        numbers, log_chance = self.circles.unrolled(numbers, noise[:, index.shape[1] :], other)
         numbers = torch.where(numbers.isnan(), self.scaler.center, numbers)
         y, log_lower = self.lower(numbers + width * (noise[:, index.shape[1] :] - 0.5), exact)
         y, log_upper = self.upper(y, exact)
         x = torch.cat([levels, self.scaler(y)], 1)
-        log_slope = torch.cat([log_levels, log_lower + log_upper - self.scaler.scale.log()], 1)
+        log_numbers = log_lower + log_upper - self.scaler.scale.log() - log_chance
+        log_slope = torch.cat([log_levels, log_numbers], 1)
         return x.masked_fill(absent, torch.nan), log_slope.masked_fill(absent, 0)
 
-    def encode(self, rows: Tensor, noise: Noise = None) -> tuple[Tensor, Tensor]:
+    def encode(
+        self, rows: Tensor, noise: Noise = None, other: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
         if self.plain:
             return self.scaler(rows), -self.scaler.scale.log().sum()
         # Only training spreads a value over its rounding step. A score is that of the value itself.
@@ -124,7 +153,7 @@ class SpreadCodec(TableCodec):
         elif not isinstance(noise, Tensor):
             noise = rows.new_full((len(rows), *self.shape), 0.5, dtype=torch.float64)
         cells, noise = self.cells.sort(rows), noise.double().clamp(min=1e-8)
-        x, log_slope = self.place(cells, noise, width, exact)
+        x, log_slope = self.place(cells, noise, width, exact, other)
         # A value past a soft bound is scored as one on it, times a heavy tail of little weight.
         tail = math.log(UNLIKELY) - 2 * (cells.beyond / self.reach).log1p()
         correction = log_slope.sum(1) + tail.where(cells.beyond > 0, 0).sum(1)

@@ -8,7 +8,7 @@ import torch
 from torch import Tensor
 
 from flowzoo.errors import FlowzooError
-from flowzoo.flow.codec import Codec, Fault, as_tensor
+from flowzoo.flow.codec import Codec, Fault, Noise, as_tensor
 from flowzoo.flow.noise import keyed_noise
 from flowzoo.tables import frames
 from flowzoo.tables.codecs.cells import Cells, Sorted
@@ -98,6 +98,8 @@ class TableCodec(Codec):
         self.discrete = bool(self.cells.stateful) or any(
             column.counted or column.kind in ("integer", "date") for column in columns
         )
+        self.circular = bool(self.cells.circles.count)
+        self.boxed = any(c.kind == "bounded" and None not in (c.low, c.high) for c in columns)
         self.fenced = any(column.fence or column.soft for column in columns)
 
     def describe(self) -> dict[str, Any]:
@@ -114,7 +116,8 @@ class TableCodec(Codec):
         for column in self.table:
             rules = [rule.words() for rule in self.layout.rules if rule.columns[-1] == column.name]
             details = "; ".join(filter(None, [column.details(), *rules]))
-            lines.append((column.name, "given" if column.given else column.kind, details))
+            kind = "circular" if column.period else column.kind
+            lines.append((column.name, "given" if column.given else kind, details))
         for identifier in self.layout.identifiers:
             lines.insert(identifier.place, (identifier.name, "identifier", identifier.details()))
         return lines
@@ -152,7 +155,21 @@ class TableCodec(Codec):
         )
         return [Fault(f"{rule.columns[-1]} is {rule.words()}", where) for rule, where in broken]
 
+    def encode(
+        self, rows: Tensor, noise: Noise = None, other: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """`other` is that of `Circles.unrolled`."""
+        raise NotImplementedError
+
+    def windings(self, rows: Tensor) -> tuple[Tensor, Tensor, Tensor]:
+        owner, other = self.cells.circles.places(rows.double())
+        return *self.encode(self.wrapped(rows)[owner], None, other), owner
+
+    def wrapped(self, rows: Tensor) -> Tensor:
+        return self.cells.circles.wrapped(rows)
+
     def polished(self, rows: Tensor) -> Tensor:
+        rows = self.wrapped(rows)
         if not self.forms.rounds:
             return rows
         return self.forms.on_steps(self.cells.with_copies(self.forms.on_steps(rows)))

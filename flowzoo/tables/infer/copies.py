@@ -80,8 +80,8 @@ def _on_the_same_steps(column: Column, sources: list[tuple[Column, float]], offs
 
 
 def _range(column: Column) -> tuple[float, float]:
-    if column.levels:
-        return min(column.levels), max(column.levels)
+    if values := column.levels or column.period:
+        return min(values), max(values)
     low = -math.inf if column.low is None else column.low
     high = math.inf if column.high is None else column.high
     return min([low, *column.atoms]), max([high, *column.atoms])

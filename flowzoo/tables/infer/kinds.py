@@ -19,7 +19,7 @@ from flowzoo.tables.infer.quantities import FEW_VALUES, describe_numbers, is_who
 from flowzoo.tables.spellings import TIMES, find_dates, is_typed, read_dates, texts_of
 
 KINDS = (
-    *("continuous", "positive", "bounded", "integer", "date"),
+    *("continuous", "positive", "bounded", "integer", "date", "circular"),
     *("category", "constant", "identifier", "ignore"),
 )
 LOOKED_AT, NEARLY_ALL, MOST_STRAY_WORDS = 200, 0.9, 3
@@ -67,7 +67,14 @@ class LeftOut(StrEnum):
 
 
 def check_kind(name: str, kind: Any) -> None:
-    if isinstance(kind, list):
+    if isinstance(kind, dict):
+        period = kind.get("circular")
+        if len(kind) != 1 or not isinstance(period, list) or None in period:
+            raise FlowzooError(
+                f"The period of '{name}' must be {{circular: [start, end]}}, not {kind}."
+            )
+        check_kind(name, period)
+    elif isinstance(kind, list):
         given = [bound for bound in kind if bound is not None]
         numeric = all(type(bound) in (int, float) and math.isfinite(bound) for bound in given)
         if len(kind) != 2 or not numeric or sorted(set(given)) != given:

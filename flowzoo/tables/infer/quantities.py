@@ -7,7 +7,7 @@ import numpy as np
 
 from flowzoo.tables.columns import MOST_COUNTED, Column
 from flowzoo.tables.frames import LAST_DIGITS
-from flowzoo.tables.infer import bounds, steps
+from flowzoo.tables.infer import bounds, periods, steps
 from flowzoo.tables.infer.labels import category
 
 SAMPLE = 200_000
@@ -87,7 +87,7 @@ def describe_numbers(
     if wanted == "continuous" or (wanted is None and not infer):
         column.fence, column.soft = bounds.find_fence(values), False
         return column
-    whole = is_whole(usual)
+    whole, circular = is_whole(usual), periods.is_circular(wanted)
     dense = whole and distinct[-1] - distinct[0] < 4 * len(distinct) and len(distinct) > 2
     shared = counts.min() >= min_count or distinct.tolist() == [0, 1]
     if (
@@ -98,13 +98,17 @@ def describe_numbers(
     ):
         column.fence = []
         return category(column, distinct.tolist(), None)
-    if wanted == "integer" or (wanted is None and whole and is_whole(values % 2**52)):
+    if wanted == "integer" or ((wanted is None or circular) and whole and is_whole(values % 2**52)):
         column.kind = "integer"
     digits = FLOAT32_DIGITS if values.dtype == np.float32 else steps.MOST_DIGITS
     tame = ~np.isin(distinct, decimals(strays))
     column.step, column.origin = steps.find_step(distinct[tame], counts[tame], digits)
     column.step = max(column.step, 1.0 if column.kind == "integer" else 0.0)
     column.rounded = column.step > 0
+    if circular:
+        return periods.make_circular(
+            column, values, periods.declared_period(column, values, wanted)
+        )
     ends = np.sort(sample_of(usual))[[min(min_count, len(usual)) - 1, -min(min_count, len(usual))]]
     codes = [float(value) for value in decimals(strays) if (values == value).sum() >= min_count]
     if (
@@ -120,6 +124,8 @@ def describe_numbers(
         column.span = []
     _share(column, distinct[tame], counts[tame], min_count)
     column.atoms = sorted({*column.atoms, *codes})
+    if wanted is None and (period := periods.shown_period(column, values)):
+        return periods.make_circular(column, values, period)
     _bound(column, usual, wanted, min_count)
     name_bounded_kind(column)
     return column

@@ -41,7 +41,7 @@ def find_rules(columns: list[Column], values: dict[str, np.ndarray], min_count: 
         pairs = combinations(others, 2)
         found = (search.fixed(list(pair), last) for pair in pairs)
         rules += filter(None, [next(filter(None, found), None)])
-    rules += _orders([c for c in columns if not c.labelled][:MOST_PAIRED], values)
+    rules += _orders([c for c in columns if not (c.labelled or c.period)][:MOST_PAIRED], values)
     given, sizes = {c.name for c in columns if c.given}, {c.name: _size(c) + 1 for c in stated}
     kept: list[Rule] = []
     cells = 0

@@ -90,7 +90,7 @@ def infer_codec(
             found.dtype = _dtype(found, frame[name], labels is not None)
             _keep_within_type(found)
         is_given = name not in targets if targets else name in given
-        layout.columns.append(_as_given(found) if is_given else found)
+        layout.columns.append(_as_given(found, wanted) if is_given else found)
         values[name] = checked_values(cells, layout.columns[-1], how.source)
     if layout.columns:
         _relate(layout.columns, values, how.infer, set(kinds), version)
@@ -104,17 +104,18 @@ def infer_codec(
     return SpreadCodec(layout), left_out
 
 
-def _as_given(column: Column) -> Column:
+def _as_given(column: Column, wanted: Any) -> Column:
     """It needs no bounds or atoms, since it has no density."""
     kind: Kind = "category" if column.levels else "date" if column.dates else "continuous"
     given = Column(column.name, kind, True, column.missing, levels=column.levels)
     given.soft, given.dates, given.label = column.pooled, column.dates, column.label
-    given.dtype = column.dtype
+    given.dtype, given.period = column.dtype, column.period if wanted else []
     return given
 
 
 def _keep_within_type(column: Column) -> None:
-    if column.fence and not column.dates and column.dtype.lower().startswith(("int", "uint")):
+    plain = not (column.dates or column.period)
+    if column.fence and plain and column.dtype.lower().startswith(("int", "uint")):
         limits = np.iinfo(column.dtype.lower())
         column.fence = [
             float(max(column.fence[0], limits.min)),

@@ -4,6 +4,7 @@ from flowzoo import Autoregressive, Coupling, hookimpl
 from flowzoo_plugins.layers.actnorm import ActNorm
 from flowzoo_plugins.layers.any_order.layer import AnyOrder
 from flowzoo_plugins.layers.asinh import Asinh
+from flowzoo_plugins.layers.box.layer import InBox
 from flowzoo_plugins.layers.logit import Logit
 from flowzoo_plugins.layers.lu import Conv1x1, LULinear
 from flowzoo_plugins.layers.multiscale import MultiScale
@@ -28,6 +29,7 @@ def flowzoo_layers() -> dict[str, type]:
         "soft-tails": SoftTails,
         "standardize": Standardize,
         "unit-ball": UnitBall,
+        "box": InBox,
         "cholesky": Cholesky,
         "zca": ZCA,
         "triangular": Triangular,

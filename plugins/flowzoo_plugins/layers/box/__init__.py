@@ -1,0 +1,1 @@
+"""A first layer that knows the bounds and the periods of its coordinates."""
