@@ -7,7 +7,7 @@ model:
   box: false   # start with a layer that knows the bounds and the periods
   layers:
     - if: ${model.box}
-      then: {repeat: 1, layers: [box, asinh]}
+      then: {repeat: 1, layers: [{name: box, width: "${model.width}"}, asinh]}
       else: asinh
     - cholesky
     - repeat: ${model.depth}

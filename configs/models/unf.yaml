@@ -35,3 +35,31 @@ cases:
     optim: {effort: 12}
   - when: {max_columns: 1}
     model: {width: 8}
+  # A few columns given others, as in a posterior.
+  - when: {given: true, max_modelled: 16, discrete: false}
+    model: {pieces: 4}
+    optim: {effort: 14}
+  - when: {given: true, max_modelled: 16, discrete: false, max_rows: 30000}
+    model: {width: 64}
+  - when: {given: true, max_modelled: 16, min_boxed: 0.01}
+    model: {box: true}
+  - when: {given: true, max_modelled: 16, min_boxed: 1}
+    model: {depth: 2}
+  - when: {given: true, max_modelled: 2, min_boxed: 1}
+    model: {depth: 3, pieces: 8}
+    optim: {effort: 20}
+  # Where least squares explain most, the box layer's first guess leaves little to do.
+  - when: {given: true, max_modelled: 2, min_boxed: 1, min_linear: 0.9, max_rows: 30000}
+    model: {depth: 1}
+    optim: {effort: 14}
+  # A series' summary leaves the noise out, so small networks and many steps suit it.
+  - when: {given: true, pattern: series}
+    optim: {effort: 36, weight_decay: 0.15}
+  - when: {given: true, pattern: series, max_modelled: 16, min_boxed: 1, max_rows: 30000}
+    model: {depth: 1}
+  - when: {given: true, pattern: series, max_modelled: 16, max_rows: 16000}
+    model: {width: 32}
+    data: {batch_size: 256}
+  - when: {given: true, pattern: series, max_rows: 4000}
+    data: {batch_size: auto}
+    optim: {weight_decay: 0.3}

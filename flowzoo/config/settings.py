@@ -13,6 +13,7 @@ from flowzoo.registry import Count, Fraction, Positive, Range, check_options
 from flowzoo.registry.options import parameters
 
 Seed = Annotated[int, Range(0, 2**32 - 1)]
+LINEAR_ROWS, ROWS_FOR_EACH_SLOPE = 4096, 20
 
 
 @dataclass(frozen=True)
@@ -82,7 +83,8 @@ class Facts:
 
     Attributes:
         given: several columns of a table are modelled, given others.
-        box: some modelled column has two bounds, or is circular.
+        boxed: the share of the modelled columns that have two bounds, or are circular.
+        linear: the least share of a modelled column's variance that is linear in the given ones.
     """
 
     images: bool
@@ -91,7 +93,8 @@ class Facts:
     context: int = 0
     discrete: bool = False
     given: bool = False
-    box: bool = False
+    boxed: float = 0
+    linear: float = 0
     pattern: Pattern = field(default_factory=Pattern)
 
     @classmethod
@@ -103,11 +106,26 @@ class Facts:
 
     @classmethod
     def of_training(cls, codec: Codec, rows: Tensor, context: Tensor | None) -> "Facts":
-        facts = replace(cls.of(codec, len(rows)), box=codec.boxed)
+        facts = replace(cls.of(codec, len(rows)), boxed=codec.boxed)
         if context is None or facts.images:
             return facts
         pattern = codec.context_coder.pattern(rows, context)
-        return replace(facts, given=rows.shape[1] > 1, pattern=pattern)
+        return replace(
+            facts, given=rows.shape[1] > 1, linear=_linear(rows, context), pattern=pattern
+        )
+
+
+def _linear(rows: Tensor, context: Tensor) -> float:
+    """Zero where there are too few rows to tell."""
+    every = math.ceil(len(rows) / LINEAR_ROWS)
+    y, x = (
+        (p - p.nanmean(0)).nan_to_num() for p in (rows[::every].double(), context[::every].double())
+    )
+    if len(x) < ROWS_FOR_EACH_SLOPE * x.shape[1]:
+        return 0
+    x = x / x.norm(dim=0).clamp(min=1e-300)
+    fitted = x @ (x.pinverse(1e-9) @ y)
+    return float((fitted.square().sum(0) / y.square().sum(0)).nan_to_num(1).min())
 
 
 @dataclass(frozen=True)
@@ -115,7 +133,8 @@ class When:
     images: bool | None = None
     discrete: bool | None = None
     given: bool | None = None
-    box: bool | None = None
+    min_boxed: float = 0
+    min_linear: float = 0
     pattern: Literal["set", "series"] | None = None
     max_columns: float = math.inf
     max_modelled: float = math.inf
@@ -124,14 +143,14 @@ class When:
     def holds(self, facts: Facts) -> bool:
         small = facts.columns + facts.context <= self.max_columns and facts.rows <= self.max_rows
         small = small and facts.columns <= self.max_modelled
+        fits = facts.boxed >= self.min_boxed and facts.linear >= self.min_linear
         kinds = [
             (self.images, facts.images),
             (self.discrete, facts.discrete),
             (self.given, facts.given),
-            (self.box, facts.box),
             (self.pattern, facts.pattern.kind),
         ]
-        return small and all(wanted in (None, found) for wanted, found in kinds)
+        return small and fits and all(wanted in (None, found) for wanted, found in kinds)
 
 
 @dataclass(frozen=True)

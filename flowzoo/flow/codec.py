@@ -90,13 +90,14 @@ class Codec(KeepsPrecision):
         precision: of x and z, if it is not the flow's.
         noisy: whether training adds noise.
         circular: whether a row may have several x, whose densities add up. See `windings`.
-        boxed: whether some values lie anywhere between two bounds, or on a circle.
+        boxed: the share of a row's values that lie anywhere between two bounds, or on a circle.
     """
 
     medium: str
     given: list[Any]
     support: constraints.Constraint = constraints.real
-    discrete = noisy = circular = boxed = False
+    discrete = noisy = circular = False
+    boxed = 0.0
     precision: torch.dtype | None = None
 
     def __init__(self, row_shape: Shape, shape: Shape, context_coder: ContextCoder) -> None:

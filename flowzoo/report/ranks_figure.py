@@ -34,7 +34,7 @@ def ranks_figure(found: Ranks) -> Figure:
         axes.stairs(heights, edges, color=ORANGE, linewidth=1.5, baseline=None)
         axes.set(xlim=(0, 1), ylim=(0, max(2, 1.1 * heights.max())), xticks=[])
         axes.set_title(name[:20], parse_math=False, fontsize=9)
-    right.supxlabel("Rank of the held-out value among its samples", fontsize=10)
+    right.supxlabel("Rank among the samples", fontsize=10)
     return figure
 
 

@@ -19,7 +19,7 @@ from flowzoo.tables.columns import Column, level_index
 USUAL_SAMPLES = 20_000
 MOST_COLUMNS, MOST_DOTS, MOST_TICKS = 12, 2000, 4
 QUANTILES, REGIONS = (0.16, 0.5, 0.84), (0.95, 0.68)
-BARS, CELLS, SMOOTHING = 40, 80, 7.0  # in cells, over the sixth root of the number of samples
+BARS, CELLS, SMOOTHING = 40, 80, 10.0  # in cells, over the sixth root of the number of samples
 PANEL, SMALLEST, MARGIN, TOP = 1.7, 4.0, 0.9, 0.55  # inches
 
 
@@ -43,7 +43,7 @@ class _Values(NamedTuple):
 def corner_figure(columns: Sequence[Column], rows: Tensor) -> Figure:
     """`rows` are samples of the `columns`. Those that vary are drawn, up to `MOST_COLUMNS`."""
     places = [i for i, column in enumerate(columns) if column.kind != "constant"] or [0]
-    shown = [_values(columns[i], rows[:, i].cpu().double()) for i in places[:MOST_COLUMNS]]
+    shown = [_values(columns[i], rows[:, i].detach().cpu().double()) for i in places[:MOST_COLUMNS]]
     side = max(SMALLEST, PANEL * len(shown)) + MARGIN + TOP
     figure = Figure((side, side))
     near, far = MARGIN / side, 1 - TOP / side

@@ -22,7 +22,7 @@ def untrained(table, model="unf", **overrides):
     _, data, flow = prepare(configure(table, model, {"model.width": 8} | overrides), table)
     flow.initialize(data.train.values, data.train.context)
     for weight in flow.parameters():
-        weight.data += 0.05 * torch.randn_like(weight)
+        weight.data += 0.02 * torch.randn_like(weight)
     return flow
 
 
@@ -45,14 +45,14 @@ def posterior(request, table):
 
 def test_mass_one_on_a_cylinder_and_samples_that_follow_it(posterior):
     context = torch.tensor([-1.0, 0.0, 2.8])  # at the seam, and near a bound
-    nodes = midpoints(-10, 10, 100)  # of a size 3 tanh(node), which crowd at the bounds
-    grid = torch.cartesian_prod(midpoints(-PI, PI, 64), 3 * nodes.tanh())
+    nodes = midpoints(-PI / 2, PI / 2, 100)  # of a size 3 sin(node), which crowd at the bounds
+    grid = torch.cartesian_prod(midpoints(-PI, PI, 64), 3 * nodes.sin())
     density = posterior.log_prob(grid, context).detach().exp().view(64, 100)
-    mass = density * (3 / nodes.cosh() ** 2 * 0.2) * (math.tau / 64)
+    mass = density * (3 * nodes.cos() * PI / 100) * (math.tau / 64)
     assert mass.sum() == pytest.approx(1, abs=0.01)
     samples = posterior.sample(3000, context)
     assert (samples.abs() <= torch.tensor([PI, 3])).all()
-    cells = np.linspace(-PI, PI, 9), 3 * np.tanh(np.linspace(-10, 10, 21))
+    cells = np.linspace(-PI, PI, 9), 3 * np.sin(np.linspace(-PI / 2, PI / 2, 21))
     counts = torch.tensor(np.histogram2d(*samples.numpy().T, cells)[0])
     assert (counts / 3000 - mass.view(8, 8, 20, 5).sum((1, 3))).abs().max() < 0.03
 

@@ -83,7 +83,7 @@ def test_few_rows_or_own_layers_get_no_set():
 @pytest.mark.parametrize("name", ["mlp", "conv", "set"])
 def test_the_contract_and_the_file(name, tmp_path):
     (flow,) = check_component("summary", name, shapes=(3,), reload=False)
-    rows, context = torch.randn(6, 2), torch.randn(6, flow.codec.context)
+    rows, context = torch.randn(6, 3), torch.randn(6, flow.codec.context)
     flow.save(tmp_path / "model.safetensors")
     again = flowzoo.load(tmp_path / "model.safetensors")
     assert torch.equal(again.log_prob(rows, context), flow.log_prob(rows, context))

@@ -99,7 +99,8 @@ class TableCodec(Codec):
             column.counted or column.kind in ("integer", "date") for column in columns
         )
         self.circular = bool(self.cells.circles.count)
-        self.boxed = any(c.kind == "bounded" and None not in (c.low, c.high) for c in columns)
+        boxes = [c for c in columns if c.kind == "bounded" and None not in (c.low, c.high)]
+        self.boxed = len(boxes) / max(len(columns), 1)
         self.fenced = any(column.fence or column.soft for column in columns)
 
     def describe(self) -> dict[str, Any]:

@@ -8,7 +8,9 @@ ROUNDS, SPARE = 8, 8  # of the randomized decomposition
 
 
 class Leading(nn.Module):
-    """The `count` leading principal components, each of variance one, or all values if no more.
+    """The `count` leading principal components, or all values if there are no more.
+
+    Each has variance one, less the share that is noise. A network would learn its rows by that.
 
     Args:
         inputs: how many values a row has.
@@ -29,6 +31,8 @@ class Leading(nn.Module):
         _, singular, axes = torch.svd_lowrank(rows, min(self.size + SPARE, *rows.shape), ROUNDS)
         variances = singular.square() / len(rows)
         scales = variances.rsqrt().where(variances > LEAST_VARIANCE * variances[0], 0)
+        if len(variances) == self.size + SPARE:  # the last of the spare ones shows the noise
+            scales = scales * (1 - variances[-1] / variances).nan_to_num()
         self.axes.zero_()[:, : len(scales)] = (axes * scales)[:, : self.size]
 
     def forward(self, rows: Tensor) -> Tensor:

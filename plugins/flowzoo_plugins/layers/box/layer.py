@@ -11,16 +11,16 @@ from flowzoo_plugins.layers.box.guess import Guess
 from flowzoo_plugins.layers.box.mixture import SHARED_PARAMS, Mixture, mixture
 
 STEPS, BATCH_VALUES, FEWEST_IN_A_BATCH, RATE = 100, 8192, 256, 0.05
-NEAR_AN_END, FEWEST_NEAR, MOST_NEAR = 0.05, 0.01, 0.15  # shares of the width, and of the rows
+NEAR_AN_END, MOST_NEAR = 0.05, 0.15  # shares of the width, and of the rows
 
 
 class InBox(Layer):
     """zᵢ = Φ⁻¹(Fᵢ(xᵢ | x₁, …, xᵢ₋₁)), where F is a mixture of logistics cut off at the bounds.
 
     A bound then leaves the shape of a distribution alone, and a circular coordinate's mixture
-    goes round its circle. The layer must come first, and is the identity for a coordinate that is
-    neither circular nor spread right up to two bounds. Before training it fits a guess with few
-    weights, which leaves the networks only what that cannot explain.
+    goes round its circle. The layer must come first, and is the identity for a coordinate that
+    lacks a bound or piles up at one. Before training it fits a guess with few weights, which leaves
+    the networks only what that cannot explain.
 
     Args:
         shape, context: the shape of a row, and how many values condition it.
@@ -35,7 +35,7 @@ class InBox(Layer):
         self,
         shape: Shape,
         context: int = 0,
-        components: Annotated[int, Range(1, 128)] = 3,
+        components: Annotated[int, Range(1, 128)] = 4,
         width: Count = 64,
         blocks: Annotated[int, Range(0, 64)] = 1,
     ) -> None:
@@ -52,8 +52,8 @@ class InBox(Layer):
         x, box = x.flatten(1), self.box
         above, below, _ = box.closed(x)
         near = (torch.stack([above, below]) < NEAR_AN_END * box.width).double().mean(1)
-        # Values that thin out or pile up at a bound are better left as the codec has bent them.
-        box.bounded &= ((near > FEWEST_NEAR).any(0) & (near < MOST_NEAR).all(0)) | (box.period > 0)
+        # Values that pile up at a bound are better left as the codec has bent them.
+        box.bounded &= (near < MOST_NEAR).all(0) | (box.period > 0)
         self.guess.initialize(above, box.period.to(x), _given(x, context))
         if box.bounded.any():
             self._fit_guess(x, _given(x, context))
