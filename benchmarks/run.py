@@ -9,6 +9,7 @@ import against_peers
 import fast_paths
 import mixed
 import on_its_own
+import posteriors
 import sweep
 import tables
 import torch
@@ -36,8 +37,11 @@ PARTS = {
     "commands": sweep.commands,
     "tables": tables.compare,
     "mixed": mixed.compare,
+    "posteriors": posteriors.compare,
+    "oscillator": posteriors.against_grid,
 }
 PAGES = {"tables": "models.md", "mixed": "any-order.md"}
+PAGES |= dict.fromkeys(["posteriors", "oscillator"], "posteriors.md")
 
 
 def read(page):
@@ -70,6 +74,7 @@ if __name__ == "__main__":
     parser.add_argument(
         "--mixed", nargs="+", type=Path, default=[], help="CSV files, for the part mixed"
     )
+    parser.add_argument("--posteriors", type=Path, help="sbibm's wheel, for the part posteriors")
     parser.add_argument("--peers", nargs="+", choices=tables.PEERS, default=[*tables.PEERS][:4])
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

@@ -109,9 +109,14 @@ def check_density(flow: Flow, count: int = 20_000) -> None:
     context = _contexts(flow)
     samples = flow.sample(count, context)
     _require(samples.isfinite().all(), "Some samples are not finite.")
+
+    def in_one_turn(x: Tensor) -> Tensor:
+        beyond = (flow.codec.wrapped(x) != x).any(-1)  # a circular column's density repeats
+        return flow.log_prob(x, context).masked_fill(beyond, -math.inf)
+
     # A fault in the flow survives a finer integral, and a fault of the integral does not.
     for effort in (16,) if flow.features == 1 else (1, 4):
-        mass, counts = mass_by_cell(lambda x: flow.log_prob(x, context), samples, effort)
+        mass, counts = mass_by_cell(in_one_turn, samples, effort)
         surprise = ((counts - mass * count) / (mass * count + 4).sqrt()).abs().max()
         if abs(mass.sum() - 1) < 1e-3 and surprise < 5:
             return

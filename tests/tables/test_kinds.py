@@ -74,7 +74,7 @@ def flow(frame):
         ("near_zero", {"kind": "continuous"}),
         ("skewed", {"kind": "positive"}),
         ("share", {"kind": "bounded", "low": 0, "high": 1}),
-        ("angle", {"kind": "bounded", "low": 0, "high": 360}),
+        ("angle", {"period": [0, 360]}),
         ("count", {"kind": "integer", "low": 0, "high": None}),
         ("price", {"kind": "integer", "step": 100}),
         ("stars", {"kind": "integer", "low": 1, "high": 5}),
