@@ -24,7 +24,8 @@ def ranks_figure(found: Ranks) -> Figure:
     names = [name for name in gaps if name in worst]
     across = min(ACROSS, math.ceil(len(names) / 2))
     figure = Figure((3.6 + 1.6 * across, 3.5), layout="constrained")
-    left, right = figure.subfigures(1, 2, width_ratios=[3.6, 1.6 * across])
+    halves = figure.add_gridspec(1, 2, width_ratios=[3.6, 1.6 * across])
+    left, right = (figure.add_subfigure(halves[i]) for i in range(2))
     _coverage(left.subplots(), found)
     error = math.sqrt((BINS - 1) / found.rows)
     for i, name in enumerate(names):

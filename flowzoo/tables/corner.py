@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
@@ -50,7 +51,7 @@ def corner_figure(columns: Sequence[Column], rows: Tensor) -> Figure:
     grid = figure.add_gridspec(
         len(shown), len(shown), left=near, bottom=near, right=far, top=far, wspace=0.06, hspace=0.06
     )
-    for i, j in zip(*np.tril_indices(len(shown)), strict=True):
+    for j, i in combinations_with_replacement(range(len(shown)), 2):
         axes = figure.add_subplot(grid[i, j], xlim=(shown[j].low, shown[j].high))
         if i == j:
             _marginal(axes, shown[i])

@@ -49,9 +49,9 @@ class Circles(KeepsPrecision):
     def _from(self, first: Tensor, rows: Tensor) -> Tensor:
         if not self.count:
             return rows
-        values = rows[:, self.index]
+        values = rows[..., self.index]
         turns = ((values.detach() - first) / self.period).floor().nan_to_num(0, 0, 0)
-        return rows.index_copy(1, self.index, (values - turns * self.period).to(rows.dtype))
+        return rows.index_copy(-1, self.index, (values - turns * self.period).to(rows.dtype))
 
     def wrapped(self, rows: Tensor) -> Tensor:
         """Each value within the period that the user knows."""

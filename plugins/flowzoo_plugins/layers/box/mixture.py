@@ -1,7 +1,7 @@
 """A mixture of logistics that is cut off at two bounds, or goes round a circle."""
 
 import math
-from typing import NamedTuple
+from dataclasses import dataclass
 
 import torch
 from torch import Tensor
@@ -19,7 +19,8 @@ FADING = 0.135  # the scale on which a copy's weight fades, as a share of the ov
 LOG_ROOT_TAU = math.log(math.tau) / 2
 
 
-class Mixture(NamedTuple):
+@dataclass
+class Mixture:
     """Each tensor is (components, rows, n), for the n coordinates `at` of the box.
 
     Args:
