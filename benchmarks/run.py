@@ -11,6 +11,7 @@ import fast_paths
 import mixed
 import on_its_own
 import outliers
+import posteriors
 import questions
 import regression
 import sweep
@@ -45,10 +46,12 @@ PARTS = {
     "outliers": outliers.tables,
     "odd-images": outliers.images,
     "evidence": evidence.compare,
+    "posteriors": posteriors.compare,
+    "oscillator": posteriors.against_grid,
 }
-PAGES = {"tables": "models.md", "mixed": "any-order.md", "evidence": "posteriors.md"}
-PAGES |= {"outliers": "questions.md", "odd-images": "questions.md", "questions": "questions.md"}
-PAGES |= {"regression": "ensemble.md"}
+PAGES = {"tables": "models.md", "mixed": "any-order.md", "regression": "ensemble.md"}
+PAGES |= dict.fromkeys(["questions", "outliers", "odd-images"], "questions.md")
+PAGES |= dict.fromkeys(["posteriors", "oscillator", "evidence"], "posteriors.md")
 
 
 def read(page):
@@ -97,6 +100,7 @@ if __name__ == "__main__":
         type=Path,
         help="a data.root for MNIST and Fashion-MNIST, for that part",
     )
+    parser.add_argument("--posteriors", type=Path, help="sbibm's wheel, for the part posteriors")
     parser.add_argument("--peers", nargs="+", choices=tables.PEERS, default=[*tables.PEERS][:4])
     options = parser.parse_args()
     if unknown := set(options.parts) - set(PARTS):

@@ -9,6 +9,7 @@ from flowzoo.data.dataset import Rows, RunData
 from flowzoo.flow.flow import Flow
 from flowzoo.report import checks, verdicts
 from flowzoo.report.predictions import Predictions, check_predictions
+from flowzoo.report.ranks import Ranks, rank
 from flowzoo.report.rows import at_random, effective_count, merged, weights
 from flowzoo.report.samples import Findings, check_samples
 
@@ -27,6 +28,7 @@ class Assessment(NamedTuple):
     findings: Findings
     verdicts: dict[str, verdicts.Verdict]
     predictions: Predictions | None
+    ranks: Ranks | None
 
     def summary(self) -> dict[str, Any]:
         """The `report` of metrics.json."""
@@ -38,7 +40,8 @@ class Assessment(NamedTuple):
             "nearer_to_training": found.nearness.nearer,
             "copies": found.nearness.copies,
         }
-        summary = self.predictions.summary() if self.predictions else {}
+        summary: dict[str, Any] = self.ranks.figures() if self.ranks else {}
+        summary |= self.predictions.summary() if self.predictions else {}
         for name, figure in figures.items():
             summary |= {name: figure.value, f"{name}_stderr": figure.error} if figure else {}
         return summary | {
@@ -69,4 +72,6 @@ def assess(flow: Flow, data: RunData, metrics: dict[str, Any]) -> Assessment:
     }
     if predictions := check_predictions(flow, data.train, usable):
         found = predictions.judged() | found
-    return Assessment(held, scores, baseline, calibration, findings, found, predictions)
+    if ranks := rank(flow, usable):
+        found |= ranks.verdicts()
+    return Assessment(held, scores, baseline, calibration, findings, found, predictions, ranks)

@@ -22,6 +22,7 @@ from flowzoo.report import pictures
 from flowzoo.report.assessment import Assessment
 from flowzoo.report.evaluation import describe
 from flowzoo.report.predictions import Predictions
+from flowzoo.report.ranks_figure import CAPTION, ranks_figure
 from flowzoo.report.samples import Findings
 
 LEAST_LIKELY, MOST_RULES = 10, 20
@@ -41,6 +42,9 @@ def write_report(
     sections = {"Data and samples": _draw(flow, found.findings, folder, share_samples)}
     if found.predictions:
         sections = {"Predictions": _predictions(found.predictions)} | sections
+    if found.ranks:
+        write_png(picture := png(ranks_figure(found.ranks)), folder / runfolder.RANKS)
+        sections["Coverage and ranks"] = _picture(picture) + _text(CAPTION)
     if blamed := found.findings.detection.blamed:
         lines = [(name, f"{lost:.3f}") for name, lost in blamed.items()]
         sections["What gives the samples away"] = _table(lines, ("", "AUC lost by shuffling it"))

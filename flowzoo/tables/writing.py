@@ -48,12 +48,21 @@ def write_samples(job: Job, n: int | None, given: Any, temperature: float) -> li
         return Rows(rows.flatten(0, 1), context)
 
     if job.output and job.ending == ".png":
-        from flowzoo.tables.pictures import table_figure
+        from flowzoo.tables import corner, pictures
 
         if len(conditions.rows) > 1:
             raise FlowzooError(f"A picture is for one given row, not {len(conditions.rows):,}.")
+        with_density = given is None and len(codec.columns) <= 2
+        count = corner.USUAL_SAMPLES if n is None and not with_density else count
         rows = drawn(torch.arange(1), min(max(count, 2), MOST_PICTURED)).values
-        write_png(png(table_figure(job.flow, None, Rows(rows))), job.output)
+        if with_density:
+            figure = pictures.table_figure(job.flow, None, Rows(rows))
+        else:
+            (free,) = conditions.hidden[0].nonzero(as_tuple=True)
+            if not len(free):
+                raise FlowzooError("Every column is given, so there is nothing to draw.")
+            figure = corner.corner_figure([codec.columns[i] for i in free], rows[:, free])
+        write_png(png(figure), job.output)
         return remarks.lines()
 
     def frames() -> Iterator[Any]:

@@ -51,6 +51,8 @@ def check_jacobian(flow: Flow) -> None:
     flow = _exact(flow)
     rows = torch.cat([_rows(flow, 3, 0.5), _rows(flow, 3), _rows(flow, 2, 8)])
     x, context = flow.codec.encode(rows)[0].double(), _contexts(flow, len(rows))
+    if flow.summary is not None:
+        context = flow.summary(context).detach()
     for layer in flow.layers:
         name = type(layer).__name__
         y, log_det = layer(x, context)
@@ -107,9 +109,14 @@ def check_density(flow: Flow, count: int = 20_000) -> None:
     context = _contexts(flow)
     samples = flow.sample(count, context)
     _require(samples.isfinite().all(), "Some samples are not finite.")
+
+    def in_one_turn(x: Tensor) -> Tensor:
+        beyond = (flow.codec.wrapped(x) != x).any(-1)  # a circular column's density repeats
+        return flow.log_prob(x, context).masked_fill(beyond, -math.inf)
+
     # A fault in the flow survives a finer integral, and a fault of the integral does not.
     for effort in (16,) if flow.features == 1 else (1, 4):
-        mass, counts = mass_by_cell(lambda x: flow.log_prob(x, context), samples, effort)
+        mass, counts = mass_by_cell(in_one_turn, samples, effort)
         surprise = ((counts - mass * count) / (mass * count + 4).sqrt()).abs().max()
         if abs(mass.sum() - 1) < 1e-3 and surprise < 5:
             return

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager, nullcontext
+from dataclasses import replace
 from typing import Generic, NamedTuple, TypeVar
 
 import torch
@@ -10,6 +11,7 @@ from torch import Tensor
 from flowzoo.flow.codec import Fault
 from flowzoo.flow.flow import Flow
 from flowzoo.flow.oddness import evaluating
+from flowzoo.flow.windings import summed
 from flowzoo.tables.codecs.exact import ExactCodec
 from flowzoo.tables.codecs.table import codec_of
 from flowzoo.tables.questions.common import Common
@@ -200,6 +202,14 @@ class Asking:
     def fill(self, rows: Tensor, given: Tensor | None, draws: int | None) -> Reply[Tensor]:
         return self.completed(rows, given, rows.isnan(), rows.isnan(), draws)
 
+    def _around_circles(self, engine: Engine, query: Query) -> tuple[Tensor, Tensor]:
+        """The marginal, summed over the places that each circular value has on the line."""
+        if not self.codec.circular:
+            return engine.log_prob(query)
+        owner, other = self.codec.cells.circles.places(query.rows)
+        log_prob, sure = engine.log_prob(replace(query[owner], other=other))
+        return summed(log_prob, owner, len(query)), owner[sure].bincount(minlength=len(query)) > 0
+
     def log_prob(self, rows: Tensor, given: Tensor | None, columns: list[int]) -> Reply[Tensor]:
         """The marginal of these columns. A total without all its parts is the last factor."""
         codec, places = self.codec, torch.arange(rows.shape[1], device=self.flow.device)
@@ -223,7 +233,7 @@ class Asking:
                 query.hidden.new_zeros(len(query)),
             )
             for engine, some_rows, some in routes:
-                log_prob[some_rows], sure = engine.log_prob(some)
+                log_prob[some_rows], sure = self._around_circles(engine, some)
                 unsure[some_rows] = ~sure
             for k, total in enumerate(totals):
                 later = torch.isin(places, places.new_tensor(totals[k:]))

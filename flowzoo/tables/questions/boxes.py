@@ -36,7 +36,8 @@ class Boxes:
         self.flow, self.context, cells = flow, query.context, codec.cells.sort(query.rows)
         noise = query.rows.new_ones(len(query), flow.features)
         (low, _), (middle, log_slope), (high, _) = (
-            codec.place(cells, noise * share, codec.unit) for share in (END, 0.5, 1 - END)
+            codec.place(cells, noise * share, codec.unit, other=query.other)
+            for share in (END, 0.5, 1 - END)
         )
         coordinates = torch.arange(flow.features, device=noise.device)
         unknown = query.hidden[:, codec.owners] | middle.isnan()

@@ -69,11 +69,12 @@ class Direct(Engine):
         self.codec, self.layer = cast(ExactCodec, flow.codec), cast(ColumnLayer, flow.layers[0])
         self.varying = self.codec.varying
 
-    def _placed(self, rows: Tensor) -> Tensor:
-        return self.codec.placed(rows, rows.new_full((len(rows), *self.codec.shape), 0.5))[0]
+    def _placed(self, query: Query) -> Tensor:
+        noise = query.rows.new_full((len(query), *self.codec.shape), 0.5)
+        return self.codec.placed(query.rows, noise, query.other)[0]
 
     def _answer(self, query: Query, variable: int, binding: Tensor | None = None) -> Answer:
-        x, shown = self._placed(query.rows), ~query.hidden[:, self.varying]
+        x, shown = self._placed(query), ~query.hidden[:, self.varying]
         binding = shown if binding is None else binding[:, self.varying]
         answer = self.layer.answer(x, shown, binding, variable, query.context)
         if self._enumerable(shown, variable).all():
@@ -124,8 +125,9 @@ class Direct(Engine):
         return rows
 
     def laws(self, query: Query, column: int) -> Iterator[Laws]:
-        # A copy, a constant, or a cell that a total has fixed, is not the layer's to give.
+        # A copy, a constant, a circle, or a cell that a total has fixed is found from draws.
         asked = query.hidden[:, column] & (column in self.varying)
+        asked &= not self.codec.columns[column].period
         others = (~asked).nonzero()[:, 0]
         for places, law, sure in super().laws(query[others], column):
             yield Laws(others[places], law, sure)
@@ -140,6 +142,10 @@ class Direct(Engine):
         filled = replace(query, rows=self._with_constants(query))
         for variable, column in enumerate(self.varying):
             needed = query.needed[:, column]
+            if self.codec.columns[column].period:
+                for places, law, _ in self.laws(query[needed], column):
+                    filled.rows[needed.nonzero()[places, 0], column] = law.centre()
+                continue
             for places in self._blocks(query, needed, variable, self._lattices(variable)):
                 part = filled[places]
                 answer = self._answer(part, variable, ~part.hidden | ~part.rows.isnan())
@@ -202,7 +208,7 @@ class Direct(Engine):
             before = query.hiding(later)
             for places in self._blocks(before, ~query.hidden[:, column], variable):
                 part, at = query[places], slice(variable, variable + 1)
-                states, _, numbers = (t[:, at] for t in variables.split(self._placed(part.rows)))
+                states, _, numbers = (t[:, at] for t in variables.split(self._placed(part)))
                 answer = self._answer(before[places], variable)
                 chance = self._with_counts(answer.chances.double(), before[places], variable)
                 chance = chance.gather(1, states)

@@ -8,7 +8,7 @@ from torch import Tensor
 
 from flowzoo.flow.flow import Flow
 from flowzoo.tables.codecs.table import codec_of
-from flowzoo.tables.questions.drawn import Drawn
+from flowzoo.tables.questions.circular import from_draws
 from flowzoo.tables.questions.law import Law
 from flowzoo.tables.questions.query import Query
 
@@ -87,7 +87,7 @@ class Engine:
     def laws(self, query: Query, column: int) -> Iterator[Laws]:
         for places, values, weights, sure in self.particles(query, FOR_A_LAW):
             yield Laws(
-                places, Drawn(self.table.columns[column], values[..., column], weights), sure
+                places, from_draws(self.table.columns[column], values[..., column], weights), sure
             )
 
     def centres(self, query: Query) -> tuple[Tensor, Tensor]:
@@ -98,7 +98,11 @@ class Engine:
             for i in needed.any(0).nonzero()[:, 0].tolist():
                 column, some = self.table.columns[i], needed[:, i]
                 cells, weight = values[some, :, i], weights[some]
-                found = Drawn(column, cells, weight).centre() if column.levels else None
+                found = (
+                    from_draws(column, cells, weight).centre()
+                    if column.levels or column.period
+                    else None
+                )
                 rows[places[some], i] = _median(cells, weight) if found is None else found
         return rows, all_sure
 

@@ -67,10 +67,10 @@ class Predictive(Distribution):
 
         A level, or a shared value of a column without steps, gets its log-probability.
         """
-        return self._each(Law.log_prob, self._values(value))
+        return self._each(lambda law, some: law.log_prob(some), self._values(value))
 
     def cdf(self, value: Any) -> Tensor:
-        return self._each(Law.cdf, self._values(value))
+        return self._each(lambda law, some: law.cdf(some), self._values(value))
 
     def icdf(self, value: Any) -> Tensor:
         """The least value at which the CDF reaches each share. It is one that the column has."""
@@ -100,10 +100,13 @@ class Predictive(Distribution):
         if len(points) < 2 or not (points.diff() > 0).all():
             raise FlowzooError("A grid needs two or more points, in rising order.")
         edges = torch.cat([points[:1], (points[1:] + points[:-1]) / 2, points[-1:]])[:, None]
-        below = self._each(Law.spread_cdf, edges)
+        below = self._each(lambda law, some: law.spread_cdf(some), edges)
         below[0] = self._each(lambda law, some: law.around(some)[0], edges[0])
         below[-1] = self._each(lambda law, some: law.around(some)[1], edges[-1])
-        return below.diff(dim=0).clamp(min=0) / edges.diff(dim=0)
+        masses = below.diff(dim=0)
+        if self.column.period:  # where the circle is cut open, the CDF starts again
+            masses = masses + (masses < -0.5)
+        return masses.clamp(min=0) / edges.diff(dim=0)
 
     def sample(self, sample_shape: Any = ()) -> Tensor:
         shape = self._extended_shape(torch.Size(np.ravel(sample_shape).astype(int).tolist()))

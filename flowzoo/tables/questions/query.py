@@ -14,6 +14,7 @@ class Query:
         hidden: the cells that are not known.
         needed: those hidden cells that are known not to be empty.
         given, context: the given columns' values and their encoding, if the model takes any.
+        other: which circular cells take their other place, as in `Circles.unrolled`.
     """
 
     rows: Tensor
@@ -21,12 +22,15 @@ class Query:
     needed: Tensor
     given: Tensor | None
     context: Tensor | None
+    other: Tensor | None = None
 
     def __len__(self) -> int:
         return len(self.rows)
 
     def __getitem__(self, index: Tensor) -> "Query":
-        given = (None if part is None else part[index] for part in (self.given, self.context))
+        given = (
+            None if part is None else part[index] for part in (self.given, self.context, self.other)
+        )
         return Query(self.rows[index], self.hidden[index], self.needed[index], *given)
 
     def hiding(self, cells: Tensor) -> "Query":

@@ -263,3 +263,22 @@ def test_a_target_is_trained_for_and_reported_on(cli):
     assert (means[0], means.isna()[1]) == (pytest.approx(340, abs=8), True)
     assert "Row 2: no prediction, because 'size' is empty" in err
     assert "is given 'size'" in cli("predict", "run", "new.csv", "--target", "size")[2]
+
+
+@pytest.mark.parametrize("model", ["any-order", "maf"])
+def test_a_circular_column_is_answered_across_its_seam(model):
+    rng = np.random.default_rng(0)
+    turn = rng.uniform(-np.pi, np.pi, 1000)
+    angle = (turn + rng.normal(0, 0.2, 1000) + np.pi) % (2 * np.pi) - np.pi
+    rows = pd.DataFrame({"angle": angle, "x": np.cos(turn), "y": np.sin(turn)})
+    rows[["x", "y"]] += rng.normal(0, 0.1, (1000, 2))
+    changes = {"data.kinds.angle": "circular", "trainer.max_steps": 100, "model.width": 16}
+    flow = flowzoo.fit(rows, model, overrides=changes, progress=False)
+    west, grid = {"x": -1.0, "y": 0.0}, np.linspace(-np.pi, np.pi, 400)
+    found = flow.predict(west, "angle").iloc[0]
+    assert np.abs([found.angle_mean, flow.fill(west).angle[0]]).min() > 2.8
+    assert found["angle_q0.05"] > 2 > -2 > found["angle_q0.95"]
+    density = flow.predictive(west, "angle").density(grid)[:, 0]
+    assert np.trapezoid(density, grid) == pytest.approx(1, abs=0.01)
+    marginal = flow.log_prob({"angle": grid[::21]}, columns="angle").exp()
+    assert np.trapezoid(marginal, grid[::21]) == pytest.approx(1, abs=0.06)
