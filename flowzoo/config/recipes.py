@@ -96,6 +96,9 @@ class Plan:
         if name is None and "layers" not in self.recipe["model"]:
             name = self._default_model(facts)
         tree = _over_model(self.recipe, name, facts)
+        if "layers" in self.recipe["model"] and "objective" in self.recipe.get("optim", {}):
+            # A whole config, such as a run's, takes no further options from the model's YAML.
+            tree["optim"]["objective"] = merged({}, self.recipe["optim"]["objective"])
         _apply(tree, self.overrides)
         tree = resolve(tree)
         tree["model"]["summary"] = settled_summary(tree["model"].get("summary"), facts)

@@ -161,7 +161,7 @@ def test_fillings_keep_the_rules_and_the_steps(tiny):
 def test_a_model_that_was_not_trained_to_fill_says_so(quick):
     flow = quick(tiny_table(200), overrides={"optim.objective": "likelihood"})
     with pytest.raises(FlowzooError, match="not trained to answer"):
-        flow.fill(torch.full((1, 5), math.nan))
+        flow.predict(tiny_table(3), "hours")
 
 
 @given(
