@@ -1,6 +1,7 @@
 """Filling and predicting from one joint model, beside one boosted-tree model for each column."""
 
 import time
+import warnings
 
 import numpy as np
 from mixed import as_numbers, splits
@@ -105,6 +106,7 @@ def rows_for(path):
 
 
 def compare(options):
+    warnings.filterwarnings("ignore", "Rows? \\d")  # a few test rows break a rule
     flowzoo.fit(np.random.default_rng(0).normal(size=(100, 2)), progress=False).fill({"x0": 0})
     header = (
         "Table",

@@ -31,6 +31,7 @@ cases:
     optim: {objective: {every: 1}}
   - when: {max_rows: 10000}
     model: {dropout: 0.3}
+  - when: {max_rows: 8000}
     optim: {objective: {ways: 4, shown: 0.6}}
   - when: {max_rows: 3000}
     model: {width: 64, question_width: 64, bins: 8, map: {components: 3}}

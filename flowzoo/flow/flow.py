@@ -12,6 +12,7 @@ from torch import Tensor, nn
 from torch.distributions import constraints
 
 from flowzoo.errors import FlowzooError
+from flowzoo.flow.batching import Compute, blank, finite, over_rows
 from flowzoo.flow.box import Box
 from flowzoo.flow.chain import Chain, rows_at_once
 from flowzoo.flow.codec import NO_COLUMNS, Codec, as_tensor
@@ -28,7 +29,6 @@ if TYPE_CHECKING:
 
     from flowzoo.tables.questions.predictive import Predictive
 
-Compute = Callable[[Tensor, Tensor | None], Tensor]
 FINISHING_ROWS = 256
 MOST_REDRAWS = 40
 
@@ -322,36 +322,8 @@ class Flow(nn.Module):
         context: Tensor | None,
         inverse: bool = False,
     ) -> Tensor:
-        """Broadcast rows against the context, and compute on flat chunks of both."""
-        batch = rows.shape[: rows.ndim - len(shape)]
-        if context is not None:
-            try:
-                batch = torch.broadcast_tensors(
-                    torch.empty(*batch, 0), torch.empty(*context.shape[:-1], 0)
-                )[0].shape[:-1]
-            except RuntimeError:
-                raise FlowzooError(
-                    f"There are {tuple(batch)} rows but {tuple(context.shape[:-1])} contexts."
-                ) from None
-            context = context.expand(*batch, -1).reshape(batch.numel(), self.codec.context)
-        rows = rows.expand(*batch, *shape).reshape(batch.numel(), *shape)
         footprint = self.layers.inverse_footprint if inverse else self.layers.footprint
-        count, size = len(rows), rows_at_once(footprint, self.device)
-        if not count:  # one made-up row gives the result's shape, and no layer sees an empty batch
-            rows = rows.new_ones(1, *shape)
-            context = None if context is None else context.new_ones(1, self.codec.context)
-        results: list[Tensor] = []
-        with torch.autocast(self.device.type, enabled=False):
-            for i in range(0, len(rows), size):
-                given = None if context is None else context[i : i + size].to(self.device)
-                part = compute(rows[i : i + size].to(self.device), given)
-                if torch.is_grad_enabled() or size >= len(rows):
-                    results.append(part)
-                else:  # straight into the result, which is then held once
-                    results = results or [part.new_empty(len(rows), *part.shape[1:])]
-                    results[0][i : i + size] = part
-        whole = results[0].contiguous() if len(results) == 1 else torch.cat(results)
-        return whole[:count].reshape(batch + whole.shape[1:])
+        return over_rows(compute, rows, shape, context, footprint, self.device)
 
     def _log_prob(self, rows: Tensor, context: Tensor | None) -> Tensor:
         context = self.encode_context(context)
@@ -365,32 +337,15 @@ class Flow(nn.Module):
         return summed(torch.cat(parts), owner, len(rows))
 
     def _scored(self, x: Tensor, correction: Tensor, context: Tensor | None) -> Tensor:
-        x, context, missing, unusable = _finite(self.cast(x), context)
+        x, context, missing, unusable = finite(self.cast(x), context)
         log_prob = (self.density(x, context) + correction).to(self.dtype)
         return log_prob.masked_fill(unusable, -torch.inf).masked_fill(missing, torch.nan)
 
     def _encode(self, rows: Tensor, context: Tensor | None) -> Tensor:
         x = self.codec.encode(rows, 0.5)[0]
-        x, context, _, unusable = _finite(self.cast(x), self.encode_context(context))
-        return _blank(self.transform(x, context)[0], unusable, torch.nan)
+        x, context, _, unusable = finite(self.cast(x), self.encode_context(context))
+        return blank(self.transform(x, context)[0], unusable, torch.nan)
 
     def _decode(self, z: Tensor, context: Tensor | None) -> Tensor:
-        z, context, _, unusable = _finite(self.cast(z), self.encode_context(context))
-        return self.codec.decode(_blank(self.untransform(z, context), unusable, torch.nan))
-
-
-def _blank(x: Tensor, rows: Tensor, value: float) -> Tensor:
-    return x.masked_fill(rows.view(-1, *[1] * (x.ndim - 1)), value)
-
-
-def _finite(x: Tensor, context: Tensor | None) -> tuple[Tensor, Tensor | None, Tensor, Tensor]:
-    """Swap rows that are not finite for ones, so that they cannot spoil the others' gradients.
-
-    Also returns which rows held NaN, and which were swapped.
-    """
-    largest = x.detach().flatten(1).abs().amax(1)
-    if context is not None:
-        largest = largest.maximum(context.detach().abs().amax(1))
-    unusable = ~largest.isfinite()
-    context = None if context is None else _blank(context, unusable, 1.0)
-    return _blank(x, unusable, 1.0), context, largest.isnan(), unusable
+        z, context, _, unusable = finite(self.cast(z), self.encode_context(context))
+        return self.codec.decode(blank(self.untransform(z, context), unusable, torch.nan))

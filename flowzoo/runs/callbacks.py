@@ -10,6 +10,7 @@ from torch import Tensor
 from flowzoo.flow.flow import Flow
 
 LEAST_PATIENCE = 100  # steps
+FEWEST_SIDE_STEPS = 300  # which side parts get, however soon the rest is done
 
 
 def copy_of(flow: Flow) -> dict[str, Tensor]:
@@ -65,13 +66,13 @@ class KeepBest(Callback):
         self.step, self.train = 0, -math.inf
         self.diverged: int | None = None
         self.side: dict[str, Tensor] = {}
-        self.side_score, self.side_step = -math.inf, 0
+        self.side_score = -math.inf
 
     def on_validation_end(self, trainer: Trainer, pl_module: Any) -> None:
         figures, step = pl_module.latest, trainer.global_step
         train = figures.get("train_log_prob", -math.inf)
         if figures.get("side", -math.inf) > self.side_score:
-            self.side_score, self.side_step = figures["side"], step
+            self.side_score = figures["side"]
             self.side = {name: value.clone() for name, value in pl_module.side_weights().items()}
         if math.isnan(figures["floored"]):
             self.diverged, trainer.should_stop = step, True
@@ -79,13 +80,13 @@ class KeepBest(Callback):
             self.score, self.step, self.weights = figures["floored"], step, copy_of(pl_module.flow)
             self.train = train
         elif self.patience and trainer.state.fn == "fit" and train > self.train:
-            waited = step - max(self.step, self.side_step) > max(
+            waited = step - self.step > max(
                 self.patience * trainer.estimated_stepping_batches, LEAST_PATIENCE
             )
-            trainer.should_stop |= waited
+            trainer.should_stop |= waited and (not self.side or step >= FEWEST_SIDE_STEPS)
 
     def state_dict(self) -> dict[str, Any]:
-        kept = ("weights", "score", "step", "train", "diverged", "side", "side_score", "side_step")
+        kept = ("weights", "score", "step", "train", "diverged", "side", "side_score")
         return {name: getattr(self, name) for name in kept}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:

@@ -126,3 +126,14 @@ def test_refusals():
     table = pd.DataFrame({"y": np.sin(np.arange(40)), "site": ["a", "b"] * 20})
     with pytest.raises(FlowzooError, match="'site' has labels"):
         flowzoo.fit(table, given="site", overrides={"model.summary": "set"})
+
+
+def test_questions_and_outliers_go_through_the_summary():
+    table = pd.DataFrame(np.hstack(simulated("table", 200))).add_prefix("c")
+    flow = flowzoo.fit(
+        table, target=["c0", "c1"], overrides={"trainer.max_steps": 2}, progress=False
+    )
+    assert flow.summary is not None
+    odd = flow.outliers(table[:1].assign(c1=30.0))
+    assert (odd.p_value[0] < 0.01, odd.oddest_column[0]) == (True, "c1")
+    assert flow.predict(table[:2], "c0").c0_mean.abs().lt(1).all()

@@ -28,7 +28,9 @@ def own_samples(flow: Flow, count: int, context: Tensor | None = None) -> Tensor
 
 def drawn_for(flow: Flow, context: Tensor, count: int) -> Tensor:
     """(rows, count, columns): samples for each context, all from the same latent draws."""
-    given = flow.codec.context_coder(context).to(flow.dtype).nan_to_num(1, 1, 1)
+    given = flow.encode_context(context)
+    assert given is not None
+    given = given.nan_to_num(1, 1, 1)
     blank = torch.zeros_like(given[:1])
     shift = (flow.prior(given).mean - flow.prior(blank).mean).nan_to_num(0, 0, 0)
     z = _latent_draws(flow, count, blank) + shift.expand(len(given), -1)[:, None]

@@ -16,7 +16,7 @@ from flowzoo.tables.questions.query import Query
 from flowzoo.tables.questions.seeding import drawn_once
 from flowzoo.tables.states import ORDINARY
 
-POOLED, FEWEST_MATCHES, MOST_KNOWN = 1 << 14, 300, 4
+POOLED, FEWEST_MATCHES, MOST_KNOWN = 1 << 14, 300, 3
 FEWEST_TRIED, MOST_MATCHES = 256, 4096
 
 

@@ -98,10 +98,13 @@ class Direct(Engine):
             variables.stated.index(variable),
             variables.closed[variables.owner == variable],
         )
-        scores, x = x.new_full((len(x), len(closed)), -torch.inf), x.clone()
-        for state in (~closed).nonzero()[:, 0].tolist():
-            x[:, place] = state + 0.5
-            scores[:, state] = self.flow.density(x, context)
+        (states,) = (~closed).nonzero(as_tuple=True)
+        scores = x.new_full((len(x), len(closed)), -torch.inf)
+        for some in blocks(states, self.flow.chunk_rows // len(x)):
+            each = x.repeat(len(some), 1)
+            each[:, place] = some.repeat_interleave(len(x)) + 0.5
+            given = None if context is None else context.repeat(len(some), 1)
+            scores[:, some] = self.flow.density(each, given).view(len(some), -1).T
         return scores.softmax(1).clamp(min=UNLIKELY / len(closed))
 
     def _blocks(self, query: Query, rows: Tensor, variable: int, each: int = 1) -> list[Tensor]:

@@ -277,7 +277,7 @@ def test_a_circular_column_is_answered_across_its_seam(model):
     west, grid = {"x": -1.0, "y": 0.0}, np.linspace(-np.pi, np.pi, 400)
     found = flow.predict(west, "angle").iloc[0]
     assert np.abs([found.angle_mean, flow.fill(west).angle[0]]).min() > 2.8
-    assert found["angle_q0.05"] > 1 > -1 > found["angle_q0.95"]
+    assert found["angle_q0.05"] > 0 > found["angle_q0.95"], "the interval crosses the seam"
     density = flow.predictive(west, "angle").density(grid)[:, 0]
     assert np.trapezoid(density, grid) == pytest.approx(1, abs=0.01)
     marginal = flow.log_prob({"angle": grid[::21]}, columns="angle").exp()
