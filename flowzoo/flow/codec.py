@@ -160,6 +160,10 @@ class Codec(KeepsPrecision):
         """A codec whose x is about normal: this one, or an unfitted one for the same data."""
         return self
 
+    def log_steps(self, rows: Tensor) -> Tensor | float:
+        """What turns a log-density of the `smooth` codec's into this one's units."""
+        return 0.0
+
     def polished(self, rows: Tensor) -> Tensor:
         """Decoded rows in the form that the data had."""
         return rows

@@ -50,7 +50,7 @@ def against_gaussian(flow: Flow, train: Rows, held: Rows) -> dict[str, Any] | No
     x, correction, inputs = _encoded(codec, held)
     z = torch.linalg.solve_triangular(root, (x - inputs @ slopes).T, upper=False)
     constant = root.diagonal().log().sum() + width * math.log(math.tau) / 2
-    gaussian = correction - z.square().sum(0) / 2 - constant
+    gaussian = correction + flow.codec.log_steps(held.values) - z.square().sum(0) / 2 - constant
     lead, both = flow.log_prob(held.values, held.context) - gaussian, gaussian.isfinite()
     return {
         name: figures(sums(scores[both], weights(held)[both]))

@@ -128,6 +128,14 @@ class ExactCodec(TableCodec):
     def smooth(self) -> SpreadCodec:
         return SpreadCodec(self.layout, "robust")
 
+    def log_steps(self, rows: Tensor) -> Tensor:
+        """A rounded number has the probability of its whole step here."""
+        steps = self.forms.step * rows.new_tensor(
+            [not (c.counted or c.terms) for c in self.columns]
+        )
+        ordinary = self.cells.sort(rows).values.isfinite()
+        return steps.log().where(ordinary & (steps > 0), 0).sum(1)
+
     def placed(
         self, rows: Tensor, noise: Tensor, other: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
