@@ -5,9 +5,18 @@ model:
   prior: normal
   scaling: robust
   box: false   # start with a layer that knows the bounds and the periods
+  box_components: 4
+  box_blocks: 1
   layers:
     - if: ${model.box}
-      then: {repeat: 1, layers: [{name: box, width: "${model.width}"}, asinh]}
+      then:
+        repeat: 1
+        layers:
+          - name: box
+            width: ${model.width}
+            components: ${model.box_components}
+            blocks: ${model.box_blocks}
+          - asinh
       else: asinh
     - cholesky
     - repeat: ${model.depth}

@@ -45,12 +45,13 @@ cases:
     model: {box: true}
   - when: {given: true, max_modelled: 16, min_boxed: 1}
     model: {depth: 2}
+  # Later layers would squeeze against a bound what the box layer cuts off there.
   - when: {given: true, max_modelled: 2, min_boxed: 1}
-    model: {depth: 3, pieces: 8}
-    optim: {effort: 20}
+    model: {depth: 1, pieces: 8, box_components: 8, box_blocks: 2}
+    optim: {effort: 28}
   # Where least squares explain most, the box layer's first guess leaves little to do.
   - when: {given: true, max_modelled: 2, min_boxed: 1, min_linear: 0.9, max_rows: 30000}
-    model: {depth: 1}
+    model: {box_components: 4, box_blocks: 1}
     optim: {effort: 14}
   # A series' summary leaves the noise out, so small networks and many steps suit it.
   - when: {given: true, pattern: series}

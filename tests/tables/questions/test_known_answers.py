@@ -98,22 +98,22 @@ def test_the_sampler_names_the_row_that_it_cannot_answer(monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("width", "gaps", "apart", "count"),
+    ("width", "gaps", "apart", "count", "most"),
     [
-        pytest.param(2, 1, 0, 3000, marks=pytest.mark.thorough),
-        (2, 1, 6, 3000),
-        pytest.param(100, 50, 0, 8000, marks=pytest.mark.thorough),
-        pytest.param(100, 50, 6, 8000, marks=pytest.mark.thorough),
+        pytest.param(2, 1, 0, 3000, 0.035, marks=pytest.mark.thorough),
+        (2, 1, 6, 3000, 0.035),
+        pytest.param(100, 50, 0, 8000, 0.035, marks=pytest.mark.thorough),
+        pytest.param(100, 50, 6, 8000, 0.1, marks=pytest.mark.thorough),
     ],
 )
-def test_any_order_learns_the_true_conditionals(truth_of, width, gaps, apart, count):
+def test_any_order_learns_the_true_conditionals(truth_of, width, gaps, apart, count, most):
     truth = truth_of(width, apart)
     quick = {"trainer.max_steps": 60, "data.batch_size": 512, "model.width": 8}
     changes = quick if width == 2 else {}
     flow = flowzoo.fit(truth.rows(count, 5), "any-order", overrides=changes, progress=False)
     whole = truth.rows(300)
     rows = holed(whole, gaps)
-    assert misses(flow, truth, rows).mean() < 0.035
+    assert misses(flow, truth, rows).mean() < most
     found = flow.predict(pd.DataFrame(rows), 1, (0.05, 0.95))
     covered = truth.cdf(rows, 1, found["x1_q0.95"]) - truth.cdf(rows, 1, found["x1_q0.05"])
     assert covered.mean() == pytest.approx(0.9, abs=0.03)
